@@ -1,0 +1,144 @@
+package clientmanager
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"sync"
+
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcp-suite/clientmanager/internal/fault"
+	"github.com/mcp-suite/clientmanager/internal/wire"
+)
+
+// An exchange records what became of one request on one session. It travels in
+// the context, through the SDK, to the transport, which reports facts to it that
+// the SDK's errors cannot tell. One request may take several rounds: pages,
+// elicitations, a retry with other headers.
+type exchange struct {
+	method  string
+	keepRaw bool // see call
+	isProbe bool // the manager's own, so no use of the session
+
+	mu       sync.Mutex
+	accepted int        // rounds that may have reached the server
+	id       jsonrpc.ID // of the latest round, as are the fields below
+	fault    *fault.Fault
+	payload  wire.Payload
+}
+
+type exchangeKey struct{}
+
+// attach returns a context that carries x for requests of the method.
+func (x *exchange) attach(ctx context.Context, method string) context.Context {
+	x.method = method
+	return context.WithValue(ctx, exchangeKey{}, x)
+}
+
+func detach(ctx context.Context) context.Context {
+	return context.WithValue(ctx, exchangeKey{}, nil)
+}
+
+func exchangeIn(ctx context.Context) *exchange {
+	x, _ := ctx.Value(exchangeKey{}).(*exchange)
+	return x
+}
+
+// exchangeFor checks the method, because the SDK's own tools/list refresh and
+// notifications/cancelled inherit the context of the call that prompts them.
+func exchangeFor(ctx context.Context, method string) *exchange {
+	if x := exchangeIn(ctx); x != nil && x.method == method {
+		return x
+	}
+	return nil
+}
+
+// begin is called before a round is written, so that no doubt is ever missed.
+func (x *exchange) begin(id jsonrpc.ID) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	x.accepted++
+	x.id, x.fault, x.payload = id, nil, wire.Payload{}
+}
+
+func (x *exchange) requestID() jsonrpc.ID {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	return x.id
+}
+
+// fail ends the round. Only the first report counts.
+func (x *exchange) fail(f *fault.Fault) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if x.fault != nil {
+		return
+	}
+	if x.fault = f; f.NotRun {
+		x.accepted--
+	}
+}
+
+// answer ends the round, and returns what to give the SDK in place of resp. That
+// does not point into resp's buffer.
+func (x *exchange) answer(resp *jsonrpc.Response) *jsonrpc.Response {
+	switch {
+	case errors.Is(resp.Error, wire.ErrMalformed):
+		x.fail(&fault.Fault{Err: resp.Error})
+	case resp.Error != nil:
+		x.fail(&fault.Fault{Kind: fault.Answered, Err: resp.Error})
+	case x.method == methodCallTool:
+		payload, rest := wire.Lift(resp.Result)
+		resp.Result = rest
+		x.mu.Lock()
+		defer x.mu.Unlock()
+		x.payload = payload
+	default:
+		resp.Result = bytes.Clone(resp.Result)
+	}
+	return resp
+}
+
+// restore completes the result that the SDK decoded from what answer gave it.
+func (x *exchange) restore(res mcp.Result) error {
+	tool, ok := res.(*mcp.CallToolResult)
+	if !ok {
+		return nil
+	}
+	x.mu.Lock()
+	payload := x.payload
+	x.mu.Unlock()
+	return payload.Restore(tool, x.keepRaw)
+}
+
+// delivered reports whether any round may have been accepted.
+func (x *exchange) delivered() bool {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	return x.accepted > 0
+}
+
+// explain returns the real cause of the SDK's err.
+func (x *exchange) explain(ctx context.Context, l *link, err error) error {
+	x.mu.Lock()
+	f := x.fault
+	x.mu.Unlock()
+	switch {
+	case f != nil && f.Kind == fault.Answered:
+		return f
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case f != nil:
+		return f
+	case errors.Is(err, mcp.ErrConnectionClosed):
+		l.sessionClosed(err)
+		// A Read error is fresher than whatever first ended the link.
+		if errors.As(err, &f) && l.ended() != errClosedByUser {
+			return f
+		}
+		return l.ended()
+	}
+	return fault.New(fault.Other, "no usable answer: %w", err)
+}

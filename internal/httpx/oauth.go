@@ -1,0 +1,134 @@
+package httpx
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/auth"
+	"golang.org/x/oauth2"
+
+	"github.com/mcp-suite/clientmanager/internal/fault"
+	"github.com/mcp-suite/clientmanager/internal/wire"
+)
+
+// An authorizer drives an OAuthHandler for concurrent requests. The SDK's
+// transport can do so too, but it authorizes once for each 401, and it ends the
+// session when a caller gives up in the middle.
+type authorizer struct {
+	handler auth.OAuthHandler
+	ctx     context.Context // the Client's: an authorization belongs to no caller
+	timeout time.Duration
+
+	mu   sync.Mutex
+	next *flight // the authorization that a request sent now would share
+}
+
+// A flight is one authorization, shared by every request sent before it ended.
+type flight struct {
+	once sync.Once
+	done chan struct{}
+	err  error
+}
+
+func (a *authorizer) upcoming() *flight {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.next == nil {
+		a.next = &flight{done: make(chan struct{})}
+	}
+	return a.next
+}
+
+func (a *authorizer) authorize(f *flight, req *http.Request, resp *http.Response) {
+	ctx := a.ctx
+	if a.timeout >= 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, a.timeout)
+		defer cancel()
+	}
+	f.err = a.handler.Authorize(ctx, req.WithContext(ctx), resp)
+	a.mu.Lock()
+	a.next = nil
+	a.mu.Unlock()
+	close(f.done)
+}
+
+// token returns the access token, or "" if there is none yet. A token source
+// takes no context and may be refreshing over the network, so it runs aside.
+func (a *authorizer) token(ctx context.Context) (string, error) {
+	var token *oauth2.Token
+	done := make(chan error, 1)
+	go func() {
+		source, err := a.handler.TokenSource(a.ctx)
+		if err == nil && source != nil {
+			token, err = source.Token()
+		}
+		done <- err
+	}()
+	select {
+	case <-ctx.Done():
+		return "", ctx.Err()
+	case err := <-done:
+		if refusal := new(oauth2.RetrieveError); errors.As(err, &refusal) && refusal.ErrorCode == "invalid_grant" {
+			return "", nil // the 401 that follows starts a new authorization
+		}
+		if err != nil || token == nil {
+			return "", err
+		}
+		return token.AccessToken, nil
+	}
+}
+
+// authorized sends req with a token, and once more after an authorization if
+// the server challenges it.
+func (c *Client) authorized(ctx context.Context, req Request) (*http.Response, *fault.Fault) {
+	flight := c.oauth.upcoming()
+	resp, f := c.withToken(ctx, req)
+	if f != nil || !req.Authorize || !isChallenge(resp) {
+		return resp, f
+	}
+	f = &fault.Fault{NotRun: true, Status: resp.StatusCode}
+	flight.once.Do(func() { go c.oauth.authorize(flight, c.newRequest(ctx, req), resp) })
+	select {
+	case <-ctx.Done():
+		f.Err = ctx.Err()
+		return nil, f
+	case <-flight.done:
+	}
+	if flight.err != nil {
+		f.Err = fmt.Errorf("HTTP %d, and authorization failed: %w", f.Status, flight.err)
+		return nil, f
+	}
+	return c.withToken(ctx, req)
+}
+
+func (c *Client) withToken(ctx context.Context, req Request) (*http.Response, *fault.Fault) {
+	token, err := c.oauth.token(ctx)
+	if err != nil {
+		return nil, fault.New(fault.Other, "getting an OAuth token: %w", err).WithNotRun(true)
+	}
+	if token != "" {
+		req.Header = req.Header.Clone()
+		req.Header.Set("Authorization", "Bearer "+token)
+	}
+	return c.follow(ctx, req)
+}
+
+// isChallenge reports whether resp asks for authorization. It leaves the body
+// of a 401 or 403 in memory. One that answers a JSON-RPC request and names no
+// scheme is no challenge: the tool may have run.
+func isChallenge(resp *http.Response) bool {
+	if resp.StatusCode != http.StatusUnauthorized && resp.StatusCode != http.StatusForbidden {
+		return false
+	}
+	body, _ := io.ReadAll(io.LimitReader(resp.Body, 1<<20))
+	_ = resp.Body.Close()
+	resp.Body = io.NopCloser(bytes.NewReader(body))
+	return resp.Header.Get("WWW-Authenticate") != "" || wire.Decode(body) == nil
+}

@@ -1,0 +1,167 @@
+// Package wire frames and decodes JSON-RPC messages in few passes over their
+// bytes. It locates values and leaves their meaning to the SDK.
+package wire
+
+import (
+	"bytes"
+	"iter"
+
+	"github.com/segmentio/encoding/json"
+)
+
+// maxDepth is the SDK's limit on the nesting of a message.
+const maxDepth = 1000
+
+// Valid reports whether data is one JSON value within the nesting limit.
+func Valid(data []byte) bool {
+	c := cursor{data: data}
+	c.skip()
+	return !c.bad && c.deepest <= maxDepth && json.Valid(data)
+}
+
+// SoleMember returns the value of the object in data if name is its only key.
+func SoleMember(data []byte, name string) (value []byte) {
+	c := cursor{data: data}
+	for key := range c.members() {
+		if string(key) != name || value != nil {
+			return nil
+		}
+		value = c.skip()
+	}
+	if !c.atEnd() {
+		return nil
+	}
+	return value
+}
+
+// A cursor walks JSON text without recursion. It checks the structure that it
+// is asked to walk, but not the inside of what it skips.
+type cursor struct {
+	data    []byte
+	pos     int
+	deepest int  // of the values skipped so far
+	bad     bool // sticky: the text was not what was asked for
+}
+
+// peek returns the next byte that is not white space, or 0 at the end.
+func (c *cursor) peek() byte {
+	for ; c.pos < len(c.data); c.pos++ {
+		if b := c.data[c.pos]; b != ' ' && b != '\t' && b != '\r' && b != '\n' {
+			return b
+		}
+	}
+	return 0
+}
+
+func (c *cursor) accept(b byte) bool {
+	if c.peek() != b {
+		return false
+	}
+	c.pos++
+	return true
+}
+
+func (c *cursor) expect(b byte) bool {
+	c.bad = c.bad || !c.accept(b)
+	return !c.bad
+}
+
+func (c *cursor) atEnd() bool {
+	c.peek()
+	return !c.bad && c.pos == len(c.data)
+}
+
+// items stops before each item of a list. The loop body must consume it.
+func (c *cursor) items(open, closing byte) func(func() bool) {
+	return func(yield func() bool) {
+		if !c.expect(open) || c.accept(closing) {
+			return
+		}
+		for yield() && !c.bad {
+			if !c.accept(',') {
+				c.expect(closing)
+				return
+			}
+		}
+	}
+}
+
+// members yields each key of an object. The loop body must consume the value.
+func (c *cursor) members() iter.Seq[[]byte] {
+	return func(yield func([]byte) bool) {
+		for range c.items('{', '}') {
+			key := c.quoted()
+			if bytes.IndexByte(key, '\\') >= 0 {
+				text, ok := unquote(key)
+				key, c.bad = []byte(text), !ok
+			}
+			if !c.expect(':') || !yield(key) {
+				return
+			}
+		}
+	}
+}
+
+// quoted consumes a string and returns what stands between its quotes.
+func (c *cursor) quoted() []byte {
+	if !c.expect('"') {
+		return nil
+	}
+	start := c.pos
+	end := closingQuote(c.data, start)
+	if end < 0 {
+		c.bad = true
+		return nil
+	}
+	c.pos = end + 1
+	return c.data[start:end]
+}
+
+// text consumes a string and returns its value.
+func (c *cursor) text() string {
+	text, ok := unquote(c.quoted())
+	c.bad = c.bad || !ok
+	return text
+}
+
+// skip consumes any value and returns its bytes.
+func (c *cursor) skip() []byte {
+	first := c.peek()
+	start := c.pos
+	switch first {
+	case '"':
+		c.quoted()
+	case '{', '[':
+		c.skipNested()
+	default:
+		n := bytes.IndexAny(c.data[start:], ",]} \t\r\n")
+		if n < 0 {
+			n = len(c.data) - start
+		}
+		c.pos += n
+		c.bad = c.bad || n == 0
+	}
+	return c.data[start:c.pos]
+}
+
+func (c *cursor) skipNested() {
+	data, depth := c.data, 0
+	for i := c.pos; i < len(data); i++ {
+		switch data[i] {
+		case '"':
+			if i = closingQuote(data, i+1); i < 0 {
+				c.bad = true
+				return
+			}
+		case '{', '[':
+			depth++
+			c.deepest = max(c.deepest, depth)
+		case '}', ']':
+			if depth--; depth == 0 {
+				c.pos = i + 1
+				return
+			}
+		}
+	}
+	c.bad = true
+}

@@ -1,0 +1,88 @@
+package clientmanager
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"sync"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcp-suite/clientmanager/internal/fault"
+)
+
+// A link is an open transport, as a connect function returns it. It reports
+// facts: about each request to that request's exchange, and its own end by end.
+type link struct {
+	// connection returns the connection for a handshake.
+	connection func() mcp.Connection
+	// send has next make a request, and does the transport's bookkeeping around it.
+	send func(ctx context.Context, x *exchange, next mcp.MethodHandler, req mcp.Request) (mcp.Result, error)
+	// close releases all that the link holds. It may be called more than once.
+	close func()
+
+	// These are optional.
+	silence func() (hint, stderr string) // what is known about a server that does not answer
+	heard   func() uint64                // bytes received so far, for a probe
+	closed  func(err error) *fault.Fault // why the SDK closed the session, if not at a user's word
+
+	over    context.Context // ends when no new call should use the link
+	setOver context.CancelCauseFunc
+}
+
+// open calls the connect function of the entry's transport. A link returned
+// with an error is only good for closing.
+func (t *target) open(ctx context.Context, log *slog.Logger) (*link, error) {
+	switch t.entry.Transport {
+	case TransportStdio:
+		return connectStdio(t, log)
+	case TransportHTTP:
+		return connectHTTP(ctx, t, log)
+	case TransportSSE:
+		return connectSSE(ctx, t)
+	case TransportInMemory:
+		return connectInMemory(ctx, t)
+	}
+	return connectDial(ctx, t)
+}
+
+func newLink(release func()) *link {
+	l := &link{close: sync.OnceFunc(release)}
+	l.over, l.setOver = context.WithCancelCause(context.Background())
+	return l
+}
+
+// Connect implements [mcp.Transport].
+func (l *link) Connect(context.Context) (mcp.Connection, error) { return l.connection(), nil }
+
+// end records why the link is over. Requests already sent may still be answered.
+func (l *link) end(f *fault.Fault) { l.setOver(f) }
+
+// ended returns the first fault given to end, or nil.
+func (l *link) ended() *fault.Fault {
+	if l.over.Err() == nil {
+		return nil
+	}
+	return fault.From(context.Cause(l.over), fault.Lost)
+}
+
+// sessionClosed ends the link because the SDK has closed the session on it.
+func (l *link) sessionClosed(err error) {
+	if l.closed != nil {
+		l.end(l.closed(err))
+	}
+	l.end(errClosedByUser)
+}
+
+// explainSilence adds what the link knows to a timeout. l may be nil.
+func (l *link) explainSilence(f *fault.Fault) *fault.Fault {
+	if l == nil || l.silence == nil {
+		return f
+	}
+	explained := *f
+	hint, stderr := l.silence()
+	if explained.Stderr = stderr; hint != "" {
+		explained.Err = fmt.Errorf("%w: %s", f.Err, hint)
+	}
+	return &explained
+}
