@@ -42,9 +42,9 @@ func listens(o *mcp.ClientOptions) bool {
 		o.LoggingMessageHandler != nil || o.ProgressNotificationHandler != nil)
 }
 
-// sending sees every request on its way to the link. It makes sure that each has
-// an exchange, and replaces the SDK's error with what the link reported there.
-func (s *session) sending(ctx context.Context, l *link, next mcp.MethodHandler, method string, req mcp.Request) (res mcp.Result, err error) {
+// sending sees every request on its way to the link. It gives each an exchange,
+// and counts those made through Client as use of the session.
+func (s *session) sending(ctx context.Context, l *link, next mcp.MethodHandler, method string, req mcp.Request) (mcp.Result, error) {
 	isUse := isClosed(s.ready) && s.ctx.Err() == nil && method != methodListen && !strings.HasPrefix(method, "notifications/")
 	x := exchangeFor(ctx, method)
 	if x == nil { // the request is the SDK's own, or came through Client
@@ -56,13 +56,7 @@ func (s *session) sending(ctx context.Context, l *link, next mcp.MethodHandler, 
 			}
 		}
 	}
-	res, err = l.send(ctx, x, next, req)
-	if err == nil {
-		err = x.restore(res)
-	}
-	if err != nil {
-		res, err = nil, x.explain(ctx, l, err)
-	}
+	res, err := l.request(ctx, x, next, req)
 	if isUse && !x.isProbe && (err == nil || fault.From(err, fault.Other).Kind == fault.Answered) {
 		s.server.answered(s)
 	}

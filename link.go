@@ -16,15 +16,15 @@ import (
 type link struct {
 	// connection returns the connection for a handshake.
 	connection func() mcp.Connection
-	// send has next make a request, and does the transport's bookkeeping around it.
-	send func(ctx context.Context, x *exchange, next mcp.MethodHandler, req mcp.Request) (mcp.Result, error)
 	// close releases all that the link holds. It may be called more than once.
 	close func()
 
 	// These are optional.
-	silence func() (hint, stderr string) // what is known about a server that does not answer
-	heard   func() uint64                // bytes received so far, for a probe
-	closed  func(err error) *fault.Fault // why the SDK closed the session, if not at a user's word
+	send          func(context.Context, *exchange, mcp.MethodHandler, mcp.Request) (mcp.Result, error) // wraps the SDK's sending
+	cancellations *cancellations
+	silence       func() (hint, stderr string) // what is known about a server that does not answer
+	heard         func() uint64                // bytes received so far, for a probe
+	closed        func(err error) *fault.Fault // why the SDK closed the session, if not at a user's word
 
 	over    context.Context // ends when no new call should use the link
 	setOver context.CancelCauseFunc
@@ -54,6 +54,25 @@ func newLink(release func()) *link {
 
 // Connect implements [mcp.Transport].
 func (l *link) Connect(context.Context) (mcp.Connection, error) { return l.connection(), nil }
+
+// request has the SDK make a request, and returns the real cause if that fails.
+func (l *link) request(ctx context.Context, x *exchange, sdk mcp.MethodHandler, req mcp.Request) (res mcp.Result, err error) {
+	if l.send != nil {
+		res, err = l.send(ctx, x, sdk, req)
+	} else {
+		res, err = sdk(ctx, x.method, req)
+	}
+	if l.cancellations != nil {
+		l.cancellations.note(ctx, x.method, err)
+	}
+	if err == nil {
+		err = x.restore(res)
+	}
+	if err != nil {
+		return nil, x.explain(ctx, l, err)
+	}
+	return res, nil
+}
 
 // end records why the link is over. Requests already sent may still be answered.
 func (l *link) end(f *fault.Fault) { l.setOver(f) }

@@ -118,13 +118,12 @@ func (f *foreign) send(ctx context.Context, x *exchange, next mcp.MethodHandler,
 	var rpcErr *jsonrpc.Error
 	switch {
 	case err == nil, errors.Is(err, mcp.ErrConnectionClosed):
+	case errors.As(err, &rpcErr) && rpcErr.Code != errRejected.Code:
+		x.fail(&fault.Fault{Kind: fault.Answered, Err: rpcErr})
+	case rpcErr != nil:
+		x.fail(&fault.Fault{Kind: fault.Dropped, Err: withoutURL(err)})
 	case errors.Is(err, mcp.ErrSessionMissing), errors.Is(err, io.ErrClosedPipe), errors.Is(err, io.EOF), errors.Is(err, syscall.EPIPE):
 		err = mcp.ErrConnectionClosed // the SDK is about to close; its error may hold the session ID
-	case !errors.As(err, &rpcErr):
-	case rpcErr.Code == errRejected.Code:
-		x.fail(&fault.Fault{Kind: fault.Dropped, Err: withoutURL(err)})
-	default:
-		x.fail(&fault.Fault{Kind: fault.Answered, Err: rpcErr})
 	}
 	return res, err
 }

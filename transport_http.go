@@ -20,8 +20,6 @@ import (
 	"github.com/mcp-suite/clientmanager/internal/wire"
 )
 
-const methodCancelled = "notifications/cancelled"
-
 var (
 	jsonHeader   = http.Header{"Content-Type": {"application/json"}}
 	streamHeader = http.Header{"Content-Type": {"text/event-stream"}}
@@ -32,7 +30,7 @@ var (
 // connectHTTP runs the SDK's streamable HTTP client over an httpGuard.
 func connectHTTP(ctx context.Context, t *target, log *slog.Logger) (*link, error) {
 	client, base := newOriginClient(t)
-	g := &httpGuard{client: client, policy: t.policy, log: log, told: make(chan struct{}, 1)}
+	g := &httpGuard{client: client, policy: t.policy, log: log}
 	transport := &mcp.StreamableClientTransport{
 		Endpoint:             httpx.Redact(base), // the guard knows the rest
 		HTTPClient:           &http.Client{Transport: g},
@@ -47,7 +45,7 @@ func connectHTTP(ctx context.Context, t *target, log *slog.Logger) (*link, error
 	}
 	g.link = newLink(func() { g.close(conn) })
 	g.link.connection = func() mcp.Connection { return conn }
-	g.link.send = g.send
+	g.link.cancellations = newCancellations()
 	return g.link, nil
 }
 
@@ -72,18 +70,7 @@ type httpGuard struct {
 	log    *slog.Logger
 
 	stale    atomic.Bool    // the server has forgotten the session
-	untold   atomic.Int64   // calls given up, less the cancellations sent for them
-	told     chan struct{}  // untold has gone down
 	standing standingStream // used by one SDK goroutine at a time
-}
-
-func (g *httpGuard) send(ctx context.Context, x *exchange, next mcp.MethodHandler, req mcp.Request) (mcp.Result, error) {
-	res, err := next(ctx, x.method, req)
-	//nolint:errorlint // the SDK sends a cancellation exactly when it returns the bare error
-	if err != nil && err == ctx.Err() && x.method != methodInitialize && x.method != methodDiscover {
-		g.untold.Add(1)
-	}
-	return res, err
 }
 
 // close lets pending cancellations go out, ends the session on the server, and
@@ -93,9 +80,7 @@ func (g *httpGuard) close(conn mcp.Connection) {
 	ctx, cancel := within(context.Background(), g.policy.StopTimeout)
 	defer cancel()
 	defer context.AfterFunc(ctx, g.client.Close)()
-	for g.untold.Load() > 0 && g.link.ended() != errClosedByUser && ctx.Err() == nil {
-		closes(ctx, g.told)
-	}
+	g.link.cancellations.flush(ctx, g.link)
 	_ = conn.Close()
 }
 
@@ -128,9 +113,7 @@ func (g *httpGuard) post(req *http.Request) (*http.Response, error) {
 	if sent == nil { // an answer to the server's request
 		sent = new(jsonrpc.Request)
 	}
-	if sent.Method == methodCancelled {
-		defer g.cancellationSent()
-	}
+	defer g.link.cancellations.sent(sent.Method)
 	x := exchangeFor(req.Context(), sent.Method)
 	if x == nil {
 		x = new(exchange)
@@ -154,14 +137,6 @@ func (g *httpGuard) post(req *http.Request) (*http.Response, error) {
 		resp.Header.Set(httpx.SessionHeader, id)
 	}
 	return resp, nil
-}
-
-func (g *httpGuard) cancellationSent() {
-	g.untold.Add(-1)
-	select {
-	case g.told <- struct{}{}:
-	default:
-	}
 }
 
 // receive turns the reply to a POST into what the SDK may see.

@@ -168,15 +168,15 @@ func (st *standingStream) open(g *httpGuard, req *http.Request) *relayedStream {
 			events.LastID = req.Header.Get(lastEventHeader)
 		}
 		event, err := events.Next()
+		if err == nil || time.Since(opened) >= healthyStream {
+			st.pause = 0
+		}
 		if err == nil {
 			return requestEvent(event.Message()), true
 		}
 		if errors.Is(err, wire.ErrTooLarge) {
 			g.log.Warn("dropped a message from an MCP server", "error", err)
 			events.LastID = "" // or it would be replayed
-		}
-		if time.Since(opened) >= healthyStream {
-			st.pause = 0
 		}
 		return resumeEvent(events.LastID, cmp.Or(events.Retry, st.nextPause())), false
 	}

@@ -18,17 +18,27 @@ import (
 // OAuth, and turns any failure into a bare end of the whole session.
 func connectSSE(ctx context.Context, t *target) (*link, error) {
 	client, base := newOriginClient(t)
-	c := &sseConn{client: client, limit: t.policy.MaxMessageBytes}
+	c := &sseConn{client: client, limit: t.policy.MaxMessageBytes, cancellations: newCancellations()}
 	if f := c.open(ctx, base); f != nil {
 		client.Close()
 		return nil, f
 	}
-	return newTappedLink(c, client.Close), nil
+	var l *link
+	l = newTappedLink(c, func() {
+		defer client.Close()
+		ctx, cancel := within(context.Background(), t.policy.StopTimeout)
+		defer cancel()
+		c.cancellations.flush(ctx, l)
+	})
+	l.cancellations = c.cancellations
+	return l, nil
 }
 
 type sseConn struct {
-	client   *httpx.Client
-	limit    int
+	client        *httpx.Client
+	limit         int
+	cancellations *cancellations
+
 	stream   *httpx.Reply
 	events   *wire.EventReader
 	endpoint *url.URL
@@ -81,6 +91,7 @@ func (c *sseConn) Write(ctx context.Context, msg jsonrpc.Message) error {
 	var id jsonrpc.ID
 	if req, ok := msg.(*jsonrpc.Request); ok {
 		id = req.ID
+		defer c.cancellations.sent(req.Method)
 	}
 	reply, f := c.client.Do(ctx, httpx.Request{
 		Method: http.MethodPost, URL: c.endpoint, Header: jsonHeader, Body: wire.Append(nil, msg), Authorize: id.IsValid(),

@@ -26,6 +26,8 @@ func Servers(file []byte) ([]Member, error) {
 	if err != nil {
 		return nil, err
 	}
+	// A lone CR must end a comment too.
+	text = bytes.ReplaceAll(bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))
 	data := jsonc.ToJSON(text) // blanks comments out, so lines stay where they were
 	if err := checkSyntax(data); err != nil {
 		return nil, err

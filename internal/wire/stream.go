@@ -2,6 +2,7 @@ package wire
 
 import (
 	"bytes"
+	"errors"
 	"io"
 	"regexp"
 
@@ -50,9 +51,9 @@ func (m *MessageReader) Next() (jsonrpc.Message, error) {
 // decode lets a banner without a line ending run into the first message. Later
 // on, text ahead of a message marks a log line that merely quotes one.
 func (m *MessageReader) decode(line []byte) jsonrpc.Message {
-	if i := bytes.IndexByte(line, '{'); i > 0 && !m.started && line[0] != '[' {
+	if i := bytes.IndexByte(line, '{'); i > 0 && !m.started {
 		resp, ok := Decode(line[i:]).(*jsonrpc.Response)
-		if !ok {
+		if !ok || errors.Is(resp.Error, ErrMalformed) {
 			return nil
 		}
 		m.noise(line[:i])

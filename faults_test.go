@@ -1,0 +1,97 @@
+package clientmanager_test
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	cm "github.com/mcp-suite/clientmanager"
+	ts "github.com/mcp-suite/clientmanager/internal/testserver"
+)
+
+// Tests whose names start with S, H or A and a number cover the faults listed
+// in docs/failures.md. Those here hold for any transport.
+
+func answerWith(id, text string) string {
+	return fmt.Sprintf(`{"jsonrpc":"2.0","id":%s,"result":{"content":[{"type":"text","text":%q}]}}`, id, text)
+}
+
+// unusableAnswers all name their request, and cannot be decoded.
+func unusableAnswers() []string {
+	deep := strings.Repeat("[", 1_100_000) + strings.Repeat("]", 1_100_000)
+	return []string{
+		`{"result":{"structuredContent":` + deep + `},"jsonrpc":"2.0","id":$ID}`,
+		`{"jsonrpc":"2.0","id":$ID,"result":{"_meta":{"a":` + deep + `}}}`,
+		`{"jsonrpc":"2.0","id":$ID,"error":{"code":1,"message":"","data":` + deep + `}}`,
+		`{"jsonrpc":"2.0","id":$ID,"result":{"content":[{"type":"hologram"}]}}`,
+		`{"jsonrpc":"2.0","id":$ID,"result":{"structuredContent":{"ratio":NaN}}}`,
+		`{"jsonrpc":"2.0","id":$ID,"result":{"content":[`,
+		`{"jsonrpc":"2.0","id":$ID,"error":"oops"}`,
+		`{"jsonrpc":"2.0","id":$ID}`,
+	}
+}
+
+func TestA1LargeResult(t *testing.T) {
+	eachWay(t, []way{viaStdio, viaHTTP, viaJSON, viaStateless, viaSSE, viaMemory}, func(t *testing.T, entry cm.ServerEntry, _ ts.Journal) {
+		entry.Policy.CallTimeout = -1
+		got, err := call(t.Context(), serve(t, entry), "big", ts.Args{N: 20 << 20})
+		require.NoError(t, err)
+		assert.Equal(t, 20<<20, strings.Count(got, "x"))
+	})
+}
+
+func TestA2MaxMessageBytes(t *testing.T) {
+	eachWay(t, []way{viaStdio, viaHTTP, viaJSON, viaStateless, viaSSE}, func(t *testing.T, entry cm.ServerEntry, _ ts.Journal) {
+		entry.Policy.MaxMessageBytes = 50_000
+		m := serve(t, entry)
+		require.NoError(t, callErr(t.Context(), m, "big", ts.Args{N: 49_000}))
+		requireClass(t, callErr(t.Context(), m, "big", ts.Args{N: 50_000}), cm.ErrOutcomeUnknown, "MaxMessageBytes (50000)")
+		requireWorks(t, m)
+
+		entry.Policy.MaxMessageBytes = -1
+		require.NoError(t, m.Register(entry))
+		require.NoError(t, callErr(t.Context(), m, "big", ts.Args{N: 50_000}))
+	})
+}
+
+func TestA3EndlessPages(t *testing.T) {
+	t.Parallel()
+	for want, next := range map[string]func(string) string{
+		"repeats a nextCursor": func(cursor string) string { return map[string]string{"": "a", "a": "b", "b": "a"}[cursor] },
+		"after 1000 pages":     func(cursor string) string { return cursor + "x" },
+	} {
+		server := ts.New("", nil)
+		server.AddReceivingMiddleware(func(pass mcp.MethodHandler) mcp.MethodHandler {
+			return func(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
+				if params, ok := req.GetParams().(*mcp.ListToolsParams); ok {
+					return &mcp.ListToolsResult{Tools: []*mcp.Tool{}, NextCursor: next(params.Cursor)}, nil
+				}
+				return pass(ctx, method, req)
+			}
+		})
+		entry, _ := httpEntry(t, server, "", mcp.StreamableHTTPOptions{JSONResponse: true})
+		_, err := serve(t, entry).ListTools(t.Context(), "s")
+		requireClass(t, err, nil, "s: tools/list", want)
+	}
+}
+
+func TestA4CallerCancels(t *testing.T) {
+	eachWay(t, allWays, func(t *testing.T, entry cm.ServerEntry, j ts.Journal) {
+		m := serve(t, entry)
+		ctx, cancel := context.WithCancel(t.Context())
+		running := startBlocked(ctx, t, m, j)
+		cancel()
+		err := <-running
+		requireClass(t, err, cm.ErrOutcomeUnknown)
+		require.ErrorIs(t, err, context.Canceled)
+		j.Await(t, "cancelled", 1)
+		requireWorks(t, m)
+		assert.Equal(t, 1, j.Count("connect"))
+		assert.Zero(t, m.Status()[0].Failures)
+	})
+}

@@ -1,0 +1,147 @@
+package testserver
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+)
+
+// Handler serves server over streamable HTTP.
+func Handler(server *mcp.Server, opts *mcp.StreamableHTTPOptions) http.Handler {
+	return mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, opts)
+}
+
+// A Visit is one HTTP request, as a script sees it.
+type Visit struct {
+	http.ResponseWriter
+	Request *http.Request
+	Body    []byte `json:"-"`
+	ID      json.RawMessage
+	Method  string // the JSON-RPC method of a POST
+	Params  struct {
+		Name      string
+		Arguments Args
+	}
+	real http.Handler
+}
+
+// Pass lets the real server answer.
+func (v *Visit) Pass() { v.real.ServeHTTP(v.ResponseWriter, v.Request) }
+
+// Run lets the real server act, and returns its reply instead of sending it.
+func (v *Visit) Run() *httptest.ResponseRecorder {
+	recorder := httptest.NewRecorder()
+	v.real.ServeHTTP(recorder, v.Request)
+	return recorder
+}
+
+// Reply sends a status and the start of a body, in which $ID is the request's.
+func (v *Visit) Reply(status int, contentType, body string) {
+	v.Header().Set("Content-Type", contentType)
+	v.WriteHeader(status)
+	v.Send(body)
+}
+
+// Send flushes more of the body, and reports whether the client took it.
+func (v *Visit) Send(body string) bool {
+	_, err := v.Write(bytes.ReplaceAll([]byte(body), []byte("$ID"), v.ID))
+	return err == nil && http.NewResponseController(v.ResponseWriter).Flush() == nil
+}
+
+// Drop cuts the connection.
+func (v *Visit) Drop() { panic(http.ErrAbortHandler) }
+
+// Hang waits until the client goes away.
+func (v *Visit) Hang() { <-v.Request.Context().Done() }
+
+// A Site is a loopback listener with a script in front of a real server.
+type Site struct {
+	URL         string
+	Connections atomic.Int64 // accepted so far
+
+	t       testing.TB
+	addr    string
+	handler func() http.Handler
+	script  atomic.Pointer[func(*Visit)]
+	real    atomic.Pointer[http.Handler]
+
+	mu      sync.Mutex
+	server  *http.Server
+	serving sync.WaitGroup
+}
+
+// NewSite serves what handler returns, until the test ends.
+func NewSite(t testing.TB, handler func() http.Handler) *Site {
+	s := &Site{t: t, addr: FreeAddr(t), handler: handler}
+	s.URL = "http://" + s.addr + "/mcp"
+	s.Script((*Visit).Pass)
+	s.Forget()
+	s.Start()
+	t.Cleanup(s.Stop)
+	return s
+}
+
+// Script sets what happens to each request from now on.
+func (s *Site) Script(script func(*Visit)) { s.script.Store(&script) }
+
+// OnTool scripts the calls of one tool, and passes everything else.
+func (s *Site) OnTool(name string, script func(*Visit)) {
+	s.Script(func(v *Visit) {
+		if v.Method == "tools/call" && v.Params.Name == name {
+			script(v)
+		} else {
+			v.Pass()
+		}
+	})
+}
+
+// Forget loses every session, as a restart would.
+func (s *Site) Forget() {
+	handler := s.handler()
+	s.real.Store(&handler)
+}
+
+// Start listens again after Stop, at the same address.
+func (s *Site) Start() {
+	listener, err := net.Listen("tcp", s.addr)
+	if err != nil {
+		s.t.Error(err)
+		return
+	}
+	server := &http.Server{Handler: s, ConnContext: func(ctx context.Context, _ net.Conn) context.Context {
+		s.Connections.Add(1)
+		return ctx
+	}}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.server = server
+	s.serving.Go(func() { _ = server.Serve(listener) })
+}
+
+// Stop closes the listener and every connection.
+func (s *Site) Stop() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	_ = s.server.Close()
+	s.serving.Wait()
+}
+
+func (s *Site) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	body, err := io.ReadAll(r.Body)
+	if err != nil {
+		return
+	}
+	r.Body = io.NopCloser(bytes.NewReader(body))
+	v := &Visit{ResponseWriter: w, Request: r, Body: body, real: *s.real.Load()}
+	_ = json.Unmarshal(body, v) // a GET has no body
+	(*s.script.Load())(v)
+}

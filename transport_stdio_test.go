@@ -1,0 +1,397 @@
+//go:build unix
+
+package clientmanager_test
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	cm "github.com/mcp-suite/clientmanager"
+	ts "github.com/mcp-suite/clientmanager/internal/testserver"
+)
+
+// serveChild runs in parallel, and stops stubborn children without much patience.
+func serveChild(t *testing.T, c ts.Child, policy cm.Policy) (*cm.Manager, ts.Journal) {
+	t.Parallel()
+	c.Journal = ts.NewJournal(t)
+	entry := childEntry(c)
+	entry.Policy = policy
+	return newManager(t, cm.Options{Policy: cm.Policy{StopTimeout: 200 * time.Millisecond}}, entry), c.Journal
+}
+
+func awaitGone(t *testing.T, pids ...int) {
+	t.Helper()
+	for _, pid := range pids {
+		ts.Eventually(t, fmt.Sprint("the end of process ", pid), func() bool { return !ts.Running(pid) })
+	}
+}
+
+func TestS1SlowStartWithManyCallers(t *testing.T) {
+	m, j := serveChild(t, ts.Child{AwaitRelease: true}, cm.Policy{})
+	ctx, giveUp := context.WithCancel(t.Context())
+	first := aside(func() error { return callErr(ctx, m, "record", ts.Args{}) })
+	j.Await(t, "start", 1)
+	rest := aside(func() error {
+		concurrently(100, func(int) { assert.NoError(t, callErr(t.Context(), m, "record", ts.Args{})) })
+		return nil
+	})
+	ts.Eventually(t, "all callers", func() bool { return m.Status()[0].InFlight == 101 })
+	giveUp()
+	requireClass(t, <-first, cm.ErrUnavailable, "waiting to connect")
+	j.Write("release")
+	<-rest
+	assert.Equal(t, [2]int{1, 100}, [2]int{j.Count("start"), j.Count("ran")})
+}
+
+func TestS2DiesWhileIdle(t *testing.T) {
+	m, _ := serveChild(t, ts.Child{}, cm.Policy{})
+	for range 4 {
+		pid := pidOf(t, m)
+		require.NoError(t, syscall.Kill(pid, syscall.SIGKILL))
+		ts.Eventually(t, "reaping", func() bool { return !ts.Exists(pid) })
+		ts.Eventually(t, "the state", func() bool { return m.Status()[0].State == cm.StateDown })
+		assert.False(t, m.IsConnected("s"))
+		assert.ErrorContains(t, m.Status()[0].LastError, "signal: killed")
+	}
+}
+
+func TestS3DiesBeforeAnswering(t *testing.T) {
+	m, j := serveChild(t, ts.Child{}, cm.Policy{})
+	err := callErr(t.Context(), m, "crash", ts.Args{N: 1, Text: "out of memory"})
+	failure := requireClass(t, err, cm.ErrOutcomeUnknown, "exited with status 3: out of memory")
+	assert.Equal(t, "out of memory", failure.Stderr)
+	assert.Equal(t, 1, j.Count("crash"))
+	requireWorks(t, m)
+
+	require.NoError(t, callErr(t.Context(), m, "crash", ts.Args{N: 2}, cm.Idempotent()))
+	assert.Equal(t, 3, j.Count("crash"))
+	requireClass(t, callErr(t.Context(), m, "crash", ts.Args{N: 99}, cm.Idempotent()), cm.ErrOutcomeUnknown)
+	assert.Equal(t, 5, j.Count("crash"), "an idempotent call is resent once")
+}
+
+func TestAnswerJustBeforeExitArrives(t *testing.T) {
+	m, _ := serveChild(t, ts.Child{Descendant: true}, cm.Policy{})
+	got, err := call(t.Context(), m, "answer-and-exit", ts.Args{})
+	require.NoError(t, err)
+	assert.Equal(t, "bye", got)
+}
+
+func TestS4CannotStart(t *testing.T) {
+	m, _ := serveChild(t, ts.Child{FailStart: "missing DATABASE_URL"}, cm.Policy{})
+	err := callErr(t.Context(), m, "get-sprint", ts.Args{})
+	assert.Equal(t, "missing DATABASE_URL", requireClass(t, err, cm.ErrUnavailable).Stderr)
+	require.EqualError(t, err, "clientmanager: s: tools/call get-sprint: process exited with status 1: missing DATABASE_URL")
+
+	notProgram := filepath.Join(t.TempDir(), "notes")
+	require.NoError(t, os.WriteFile(notProgram, []byte("text"), 0o700))
+	for want, entry := range map[string]cm.ServerEntry{
+		`"no-such-command"`: {Command: "no-such-command"},
+		"/no/such/dir":      {Command: "sh", Dir: "/no/such/dir"},
+		"not a directory":   {Command: "sh", Dir: notProgram},
+		"exec format error": {Command: notProgram},
+		"closed its stdout": {Command: "sh", Args: []string{"-c", "exec >&-; cat >/dev/null"}},
+	} {
+		entry.Name = "s"
+		require.NoError(t, m.Register(entry))
+		requireClass(t, callErr(t.Context(), m, "echo", ts.Args{}), cm.ErrUnavailable, want)
+	}
+}
+
+func TestChildThatNeverAnswersShowsItsStderr(t *testing.T) {
+	t.Parallel()
+	var log logBook
+	m := newManager(t, cm.Options{Logger: log.logger()},
+		cm.ServerEntry{Name: "s", Command: "sh", Args: []string{"-c", "echo waiting for a login >&2; cat >/dev/null"}})
+	ctx, pass := newDeadline()
+	waiting := aside(func() error { return callErr(ctx, m, "echo", ts.Args{}) })
+	ts.Eventually(t, "stderr", func() bool { return strings.Contains(log.String(), "waiting for a login") })
+	pass()
+	assert.Equal(t, "waiting for a login", requireClass(t, <-waiting, cm.ErrUnavailable).Stderr)
+}
+
+func TestS5NoiseOnStdout(t *testing.T) {
+	t.Parallel()
+	var log logBook
+	m := newManager(t, cm.Options{Logger: log.logger()}, childEntry(ts.Child{Noisy: true}))
+	for range 3 {
+		requireWorks(t, m)
+	}
+	for _, noise := range []string{"Starting up", "ready", "no line ending", "level", "[1/3] busy"} {
+		assert.Contains(t, log.String(), noise)
+	}
+	assert.Equal(t, 1, strings.Count(log.String(), "level=WARN"))
+}
+
+func TestS6FloodOnStderr(t *testing.T) {
+	t.Parallel()
+	var log logBook
+	m := newManager(t, cm.Options{Logger: log.logger()}, childEntry(ts.Child{Journal: ts.NewJournal(t)}))
+	require.NoError(t, callErr(t.Context(), m, "stderr", ts.Args{N: 512, Text: strings.Repeat("x", 4095) + "\n"}))
+	require.NoError(t, callErr(t.Context(), m, "stderr", ts.Args{N: 512, Text: strings.Repeat("y", 4096)}))
+	failure := requireClass(t, callErr(t.Context(), m, "crash", ts.Args{N: 1, Text: "\nlast words"}), cm.ErrOutcomeUnknown, "last words")
+	assert.LessOrEqual(t, len(failure.Stderr), 4096)
+	assert.Less(t, len(failure.Error()), 1024)
+	assert.Contains(t, log.String(), `level=DEBUG msg="stderr of an MCP server" server=s line="last words"`)
+}
+
+func TestS7StopsReadingStdin(t *testing.T) {
+	m, j := serveChild(t, ts.Child{}, cm.Policy{})
+	stall := func(ctx context.Context) <-chan error {
+		require.NoError(t, callErr(t.Context(), m, "go-deaf", ts.Args{}))
+		before := j.Count("ignoring input")
+		done := aside(func() error { return callErr(ctx, m, "echo", ts.Args{Text: strings.Repeat("x", 2<<20)}) })
+		j.Await(t, "ignoring input", before+1)
+		return done
+	}
+	first := pidOf(t, m)
+	running := startBlocked(t.Context(), t, m, j)
+	ctx, pass := newDeadline()
+	stalled := stall(ctx)
+	behind := aside(func() error { return callErr(t.Context(), m, "record", ts.Args{}) })
+	ts.Eventually(t, "the call behind it", func() bool { return m.Status()[0].InFlight == 3 })
+	pass()
+	require.ErrorIs(t, <-stalled, context.DeadlineExceeded)
+	require.NoError(t, <-behind, "nothing of it was written, so it is resent")
+	second := pidOf(t, m)
+	assert.NotEqual(t, first, second)
+	j.Write("release")
+	require.NoError(t, <-running, "a call that was already running keeps its answer")
+	awaitGone(t, first)
+
+	stalled = stall(t.Context())
+	require.NoError(t, m.Close())
+	require.ErrorIs(t, <-stalled, cm.ErrClosed)
+	assert.False(t, ts.Exists(second))
+}
+
+func TestS8LauncherWithStubbornDescendants(t *testing.T) {
+	t.Parallel()
+	for name, script := range map[string]string{
+		"the launcher waits":       `"$0"; exit`,
+		"the leader leaves at EOF": `exec "$0"`,
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			j := ts.NewJournal(t)
+			entry := childEntry(ts.Child{Journal: j, Stubborn: name == "the launcher waits", Descendant: true})
+			entry.Command, entry.Args = "sh", []string{"-c", script, entry.Command}
+			entry.Policy.StopTimeout = time.Second
+			m := serve(t, entry)
+			requireWorks(t, m)
+			require.NoError(t, m.Close())
+			for _, pid := range append(j.Numbers("start"), j.Numbers("descendant")...) {
+				assert.False(t, ts.Running(pid))
+			}
+			events, err := os.ReadFile(string(j))
+			require.NoError(t, err)
+			assert.Contains(t, string(events), "eof\nterm\n", "stdin is closed first, and SIGTERM comes before SIGKILL")
+		})
+	}
+}
+
+func TestS9DiesWhileADescendantHoldsStdout(t *testing.T) {
+	m, j := serveChild(t, ts.Child{Descendant: true}, cm.Policy{})
+	requireClass(t, callErr(t.Context(), m, "crash", ts.Args{N: 1, Text: "boom"}), cm.ErrOutcomeUnknown, "status 3: boom")
+	require.Len(t, j.Numbers("descendant"), 1)
+	awaitGone(t, j.Numbers("descendant")...)
+}
+
+type environment struct{ Env, Args, Dir []string }
+
+func TestS11Environment(t *testing.T) {
+	t.Setenv("PARENT_SECRET", "hunter2")
+	t.Setenv("https_proxy", "http://127.0.0.1:9")
+	t.Setenv("LC_ALL", "C")
+	entry := childEntry(ts.Child{})
+	entry.Env["LC_ALL"], entry.Env["GREETING"] = "POSIX", "$HOME; `id`"
+	got, err := cm.Call[environment](t.Context(), serve(t, entry), "s", "environment", nil)
+	require.NoError(t, err)
+	assert.Subset(t, got.Env, []string{"PATH=" + os.Getenv("PATH"), "https_proxy=http://127.0.0.1:9", "LC_ALL=POSIX", "GREETING=$HOME; `id`"})
+	assert.NotContains(t, got.Env, "PARENT_SECRET=hunter2")
+	assert.NotContains(t, got.Env, "LC_ALL=C")
+
+	entry.InheritEnv = true
+	got, err = cm.Call[environment](t.Context(), serve(t, entry), "s", "environment", nil)
+	require.NoError(t, err)
+	assert.Contains(t, got.Env, "PARENT_SECRET=hunter2")
+}
+
+func TestCommandIsFoundAsTheChildWouldFindIt(t *testing.T) {
+	t.Parallel()
+	dir, err := filepath.EvalSymlinks(t.TempDir())
+	require.NoError(t, err)
+	entry := childEntry(ts.Child{})
+	require.NoError(t, os.Symlink(entry.Command, filepath.Join(dir, "my server")))
+	entry.Dir, entry.Env["PATH"], entry.Args = dir, dir, []string{"two words", `"$(id)"; *`, ""}
+	for _, entry.Command = range []string{"my server", "./my server"} {
+		got, err := cm.Call[environment](t.Context(), serve(t, entry), "s", "environment", nil)
+		require.NoError(t, err)
+		assert.Equal(t, entry.Args, got.Args)
+		assert.Equal(t, []string{dir}, got.Dir)
+	}
+	entry.Command = "sh" // on the parent's PATH only
+	assert.ErrorIs(t, callErr(t.Context(), serve(t, entry), "echo", ts.Args{}), exec.ErrNotFound)
+}
+
+func TestS12CrashLoop(t *testing.T) {
+	t.Parallel()
+	for name, child := range map[string]ts.Child{"after the handshake": {CrashEarly: true}, "at the start": {FailStart: "no"}} {
+		t.Run(name, func(t *testing.T) {
+			m, j := serveChild(t, child, cm.Policy{})
+			var refused int
+			for j.Count("start") < 5 {
+				before := j.Count("start")
+				var failure *cm.Error
+				require.ErrorAs(t, callErr(t.Context(), m, "record", ts.Args{}), &failure)
+				if failure.RetryAfter > 0 && j.Count("start") == before {
+					requireClass(t, failure, cm.ErrUnavailable, "down", "exited with status")
+					refused++
+					time.Sleep(failure.RetryAfter / 2)
+				}
+			}
+			assert.Positive(t, refused)
+			j.Write("mended")
+			eventuallyWorks(t, m)
+		})
+	}
+}
+
+func TestS13Freezes(t *testing.T) {
+	eachWay(t, []way{viaStdio, viaStdio.stateless()}, func(t *testing.T, entry cm.ServerEntry, j ts.Journal) {
+		entry.Policy = cm.Policy{ConnectTimeout: 3 * time.Second, StopTimeout: 100 * time.Millisecond}
+		m := serve(t, entry)
+		frozen := pidOf(t, m)
+		patientCtx, giveUp := context.WithCancel(t.Context())
+		patient := startBlocked(patientCtx, t, m, j)
+		ctx, pass := newDeadline()
+		hasty := startBlocked(ctx, t, m, j)
+		require.NoError(t, syscall.Kill(frozen, syscall.SIGSTOP))
+		_, err := syscall.Wait4(frozen, nil, syscall.WUNTRACED, nil)
+		require.NoError(t, err)
+		pass()
+		requireClass(t, <-hasty, cm.ErrOutcomeUnknown, "deadline")
+
+		ts.Eventually(t, "the probe", func() bool { return !m.IsConnected("s") })
+		require.ErrorContains(t, m.Status()[0].LastError, "sent nothing")
+		assert.NotEqual(t, frozen, pidOf(t, m))
+		assert.True(t, ts.Running(frozen), "a call is still waiting for it")
+		giveUp()
+		require.ErrorIs(t, <-patient, context.Canceled)
+		awaitGone(t, frozen)
+	})
+}
+
+func TestSlowChildThatAnswersTheProbeIsKept(t *testing.T) {
+	m, j := serveChild(t, ts.Child{}, cm.Policy{ConnectTimeout: 3 * time.Second})
+	pid := pidOf(t, m)
+	ctx, pass := newDeadline()
+	slow := startBlocked(ctx, t, m, j)
+	pass()
+	require.ErrorIs(t, <-slow, context.DeadlineExceeded)
+	time.Sleep(3500 * time.Millisecond) // nothing can be awaited: the point is that nothing happens
+	require.ErrorIs(t, m.Status()[0].LastError, context.DeadlineExceeded, "the probe's answer is not a call's")
+	assert.Equal(t, pid, pidOf(t, m))
+}
+
+const hostVariable = "CLIENTMANAGER_TEST_HOST"
+
+func init() {
+	// A host connects from threads that then end, and waits to be killed.
+	subprocesses = append(subprocesses, func() {
+		j := ts.Journal(os.Getenv(hostVariable))
+		if j == "" {
+			return
+		}
+		m := cm.New(nil)
+		_ = m.Register(childEntry(ts.Child{Journal: j, Stubborn: true}))
+		for range 50 {
+			err := <-aside(func() error {
+				runtime.LockOSThread()
+				return callErr(context.Background(), m, "echo", ts.Args{})
+			})
+			if err == nil {
+				j.Write("called")
+			}
+		}
+		time.Sleep(time.Hour)
+	})
+}
+
+func TestS14HostIsKilled(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("only Linux has a parent-death signal")
+	}
+	t.Parallel()
+	j := ts.NewJournal(t)
+	host := exec.Command(childEntry(ts.Child{}).Command)
+	host.Env = []string{hostVariable + "=" + string(j)}
+	require.NoError(t, host.Start())
+	kill := func() { _, _ = host.Process.Kill(), host.Wait() }
+	t.Cleanup(kill)
+	j.Await(t, "called", 50)
+	children := j.Numbers("start")
+	require.Len(t, children, 1, "the child ended with a thread")
+	require.True(t, ts.Running(children[0]))
+	kill()
+	awaitGone(t, children...)
+}
+
+func TestA5ChildMidHandshake(t *testing.T) {
+	t.Parallel()
+	for name, test := range map[string]struct {
+		act  func(context.Context, *cm.Manager) error
+		want error
+	}{
+		"Close":      {func(_ context.Context, m *cm.Manager) error { return m.Close() }, cm.ErrClosed},
+		"Unregister": {stoppers["Unregister"], cm.ErrNotRegistered},
+		"Disconnect": {stoppers["Disconnect"], cm.ErrUnavailable},
+		"Register": {act: func(_ context.Context, m *cm.Manager) error {
+			return m.Register(cm.ServerEntry{Name: "s", Server: ts.New("", nil)})
+		}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			m, j := serveChild(t, ts.Child{AwaitRelease: true}, cm.Policy{})
+			waiting := aside(func() error { return callErr(t.Context(), m, "echo", ts.Args{}) })
+			j.Await(t, "start", 1)
+			require.NoError(t, test.act(t.Context(), m))
+			require.ErrorIs(t, <-waiting, test.want)
+			awaitGone(t, j.Numbers("start")...)
+		})
+	}
+}
+
+func TestA2EndlessOrDeepOverStdio(t *testing.T) {
+	m, _ := serveChild(t, ts.Child{}, cm.Policy{MaxMessageBytes: 8 << 20})
+	err := callErr(t.Context(), m, "stdout", ts.Args{N: -1, Text: strings.Repeat("x", 4096)}, cm.Idempotent())
+	requireClass(t, err, cm.ErrOutcomeUnknown, "MaxMessageBytes")
+	pid := pidOf(t, m)
+	assert.EqualValues(t, 2, m.Status()[0].Connects, "an oversized reply is not asked for again")
+
+	for _, answer := range unusableAnswers() {
+		requireClass(t, callErr(t.Context(), m, "stdout", ts.Args{N: 1, Text: answer + "\n"}), cm.ErrOutcomeUnknown)
+	}
+	assert.Equal(t, pid, pidOf(t, m))
+}
+
+func TestA6StrayAnswersOverStdio(t *testing.T) {
+	m, _ := serveChild(t, ts.Child{}, cm.Policy{})
+	lines := answerWith("987654", "unknown") + "\n" + answerWith(`"$ID"`, "mistyped") + "\n" + answerWith("1", "late") + "\n" +
+		"sending " + answerWith("$ID", "quoted in a log") + "\n" +
+		"[" + answerWith("$ID", "first") + "," + answerWith("$ID", "second") + "]\n"
+	got, err := call(t.Context(), m, "stdout", ts.Args{N: 2, Text: lines})
+	require.NoError(t, err)
+	assert.Equal(t, "first", got)
+	requireWorks(t, m)
+	assert.EqualValues(t, 1, m.Status()[0].Connects)
+}
