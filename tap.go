@@ -72,6 +72,10 @@ func (t *tap) Write(ctx context.Context, msg jsonrpc.Message) error {
 	if f.EndsSession() {
 		t.link.end(f.WithNotRun(false))
 	}
+	// When a Read fails, the SDK closes the connection under the writes in progress.
+	if cause := t.link.ended(); cause != nil && f.Status == 0 {
+		f = cause.WithNotRun(f.NotRun)
+	}
 	if x != nil {
 		x.fail(f)
 	}

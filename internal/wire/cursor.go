@@ -91,7 +91,7 @@ func (c *cursor) members() iter.Seq[[]byte] {
 	return func(yield func([]byte) bool) {
 		for range c.items('{', '}') {
 			key := c.quoted()
-			if bytes.IndexByte(key, '\\') >= 0 {
+			if !isPlain(key) {
 				text, ok := unquote(key)
 				key, c.bad = []byte(text), !ok
 			}

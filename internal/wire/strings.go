@@ -30,6 +30,16 @@ func closingQuote(data []byte, start int) int {
 	return -1
 }
 
+// isPlain reports whether the inside of a string is printable ASCII with no escape.
+func isPlain(in []byte) bool {
+	for _, b := range in {
+		if b < ' ' || b > '~' || b == '\\' {
+			return false
+		}
+	}
+	return true
+}
+
 // escapes maps the byte after a backslash to the byte it stands for.
 var escapes = [256]byte{'"': '"', '\\': '\\', '/': '/', 'b': '\b', 'f': '\f', 'n': '\n', 'r': '\r', 't': '\t'}
 

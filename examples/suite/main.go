@@ -1,0 +1,114 @@
+// Suite runs an agile-metrics MCP server whose velocity tool calls three other
+// servers: one over HTTP, one as a child process and one in memory. It then stops
+// and restarts the HTTP one, to show what a caller sees.
+//
+// The environment can override where the neighbours are:
+//
+//	SCRUM_BOARD_ADDR        where the example's scrum-board listens
+//	SCRUM_BOARD_URL         where agile-metrics looks for scrum-board
+//	TIME_TRACKING_URL       an HTTP server in place of the child process
+//	DB_SCHEMA_EXPLORER_URL  an HTTP server in place of the one in memory
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"log"
+	"log/slog"
+	"os"
+	"strings"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcp-suite/clientmanager"
+)
+
+func main() {
+	var err error
+	if len(os.Args) > 1 && os.Args[1] == "time-tracking" { // this program is its own child
+		err = newTimeTracking().Run(context.Background(), &mcp.StdioTransport{})
+	} else {
+		err = run(context.Background(), os.Stdout)
+	}
+	if err != nil {
+		log.Fatal(err)
+	}
+}
+
+func run(ctx context.Context, out io.Writer) error {
+	board, addr, err := serveScrumBoard(cmp.Or(os.Getenv("SCRUM_BOARD_ADDR"), "127.0.0.1:0"))
+	if err != nil {
+		return err
+	}
+	defer board.Close()
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+
+	// agile-metrics names its neighbours once. Nothing is started yet.
+	neighbours := clientmanager.New(&clientmanager.Options{Logger: slog.New(slog.DiscardHandler)})
+	defer neighbours.Close()
+	err = neighbours.RegisterMany(
+		orURL("SCRUM_BOARD_URL", clientmanager.ServerEntry{Name: "scrum-board", URL: "http://" + addr + "/mcp"}),
+		orURL("TIME_TRACKING_URL", clientmanager.ServerEntry{Name: "time-tracking", Command: self, Args: []string{"time-tracking"}}),
+		orURL("DB_SCHEMA_EXPLORER_URL", clientmanager.ServerEntry{Name: "db-schema-explorer", Server: newSchemaExplorer()}),
+	)
+	if err != nil {
+		return err
+	}
+
+	// Any MCP client could call agile-metrics. Here it is a second manager.
+	client := clientmanager.New(nil)
+	defer client.Close()
+	if err := client.Register(clientmanager.ServerEntry{Name: "agile-metrics", Server: newAgileMetrics(neighbours)}); err != nil {
+		return err
+	}
+
+	if err := show(ctx, out, client, "All three neighbours are up"); err != nil {
+		return err
+	}
+	if err := board.Close(); err != nil {
+		return err
+	}
+	if err := show(ctx, out, client, "scrum-board is stopped"); err != nil {
+		return err
+	}
+	restarted, _, err := serveScrumBoard(addr)
+	if err != nil {
+		return err
+	}
+	defer restarted.Close()
+	return show(ctx, out, client, "scrum-board is back, and has forgotten its sessions")
+}
+
+// orURL returns entry, unless the environment variable has a URL for it.
+func orURL(variable string, entry clientmanager.ServerEntry) clientmanager.ServerEntry {
+	if url := os.Getenv(variable); url != "" {
+		return clientmanager.ServerEntry{Name: entry.Name, URL: url}
+	}
+	return entry
+}
+
+func show(ctx context.Context, out io.Writer, client *clientmanager.Manager, title string) error {
+	report, err := clientmanager.Call[velocityReport](ctx, client, "agile-metrics", "velocity", velocityInput{Team: "platform"})
+	if err != nil {
+		return err
+	}
+	fmt.Fprintf(out, "%s:\n", title)
+	if report.PointsPerSprint > 0 {
+		fmt.Fprintf(out, "  points a sprint  %g\n", report.PointsPerSprint)
+	}
+	if report.HoursLogged > 0 {
+		fmt.Fprintf(out, "  hours logged     %g\n", report.HoursLogged)
+	}
+	if len(report.Tables) > 0 {
+		fmt.Fprintf(out, "  tables           %s\n", strings.Join(report.Tables, ", "))
+	}
+	for _, part := range report.LeftOut {
+		fmt.Fprintf(out, "  left out         %s\n", part)
+	}
+	return nil
+}

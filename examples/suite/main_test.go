@@ -1,0 +1,30 @@
+package main
+
+import (
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/mcp-suite/clientmanager/internal/testserver"
+)
+
+func TestMain(m *testing.M) {
+	if len(os.Args) > 1 && os.Args[1] == "time-tracking" {
+		main()
+		return
+	}
+	m.Run()
+}
+
+func TestStory(t *testing.T) {
+	t.Setenv("SCRUM_BOARD_ADDR", testserver.FreeAddr(t))
+	var out strings.Builder
+	require.NoError(t, run(t.Context(), &out))
+	assert.Equal(t, 2, strings.Count(out.String(), "points a sprint  27\n"))
+	assert.Equal(t, 3, strings.Count(out.String(), "hours logged     412.5\n"))
+	assert.Equal(t, 3, strings.Count(out.String(), "sprints, stories, worklogs\n"))
+	assert.Regexp(t, `(?s)is stopped.*left out +points \(clientmanager: scrum-board: .*is back`, out.String())
+}
