@@ -60,7 +60,7 @@ func readServerList(path string) ([]mcpjson.Member, error) {
 	if err != nil {
 		return nil, errors.Unwrap(err) // without the path, which the caller adds
 	}
-	defer file.Close() //nolint:errcheck // only read
+	defer file.Close()
 	data, err := io.ReadAll(io.LimitReader(file, maxConfigBytes+1))
 	if err != nil {
 		return nil, err

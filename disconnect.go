@@ -69,7 +69,7 @@ func (m *Manager) Shutdown(ctx context.Context) error {
 	if m == nil {
 		return nil
 	}
-	defer m.Close() //nolint:errcheck // always nil
+	defer m.Close()
 	m.refuseCalls()
 	if !finishes(ctx, m.calls.Wait) {
 		for _, status := range m.Status() {

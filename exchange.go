@@ -27,6 +27,7 @@ type exchange struct {
 	id       jsonrpc.ID // of the latest round, as are the fields below
 	fault    *fault.Fault
 	payload  wire.Payload
+	final    *mcp.CallToolResult // see finish
 }
 
 type exchangeKey struct{}
@@ -101,16 +102,35 @@ func (x *exchange) answer(resp *jsonrpc.Response) *jsonrpc.Response {
 	return resp
 }
 
-// restore completes the result that the SDK decoded from what answer gave it.
-func (x *exchange) restore(res mcp.Result) error {
-	tool, ok := res.(*mcp.CallToolResult)
-	if !ok {
-		return nil
+// finish ends the request with what answer returned, if that is a tool's last
+// word. A transport that has the answer on the caller's own goroutine can then
+// fail the SDK's write, and spare the answer a trip through two more goroutines.
+func (x *exchange) finish(resp *jsonrpc.Response) bool {
+	if x.method != methodCallTool || resp.Error != nil {
+		return false
+	}
+	res := new(mcp.CallToolResult)
+	if res.UnmarshalJSON(resp.Result) != nil || res.NeedsInput() || res.InputRequests != nil {
+		return false
 	}
 	x.mu.Lock()
-	payload := x.payload
+	defer x.mu.Unlock()
+	x.final = res
+	return true
+}
+
+// result completes what the SDK returned with what was carried around it.
+func (x *exchange) result(res mcp.Result, err error) (mcp.Result, error) {
+	x.mu.Lock()
+	payload, final := x.payload, x.final
 	x.mu.Unlock()
-	return payload.Restore(tool, x.keepRaw)
+	if final != nil {
+		res, err = final, nil
+	}
+	if tool, ok := res.(*mcp.CallToolResult); ok && err == nil {
+		err = payload.Restore(tool, x.keepRaw)
+	}
+	return res, err
 }
 
 // delivered reports whether any round may have been accepted.

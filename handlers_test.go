@@ -136,7 +136,7 @@ func TestNotifications(t *testing.T) {
 
 func TestStandingStreamOutlivesAnyNumberOfDrops(t *testing.T) {
 	t.Parallel()
-	w := newWeb(t, "", mcp.StreamableHTTPOptions{})
+	w := newWeb(t, "")
 	const changed = `data: {"jsonrpc":"2.0","method":"notifications/tools/list_changed"}` + "\n\n"
 	w.Script(func(v *ts.Visit) {
 		if v.Request.Method != http.MethodGet {

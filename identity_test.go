@@ -91,7 +91,7 @@ func TestConcurrent401sShareOneAuthorization(t *testing.T) {
 }
 
 func TestOAuthFailures(t *testing.T) {
-	w := newWeb(t, "", mcp.StreamableHTTPOptions{})
+	w := newWeb(t, "")
 	denied := errors.New("the user said no")
 	try := func(oauth *login) error {
 		w.entry.OAuth = oauth
@@ -174,9 +174,13 @@ func TestH12Secrets(t *testing.T) {
 		(*ts.Visit).Drop, (*ts.Visit).Pass,
 		replying(401, "text/plain", "no"), replying(404, "text/plain", "no"), replying(502, "text/html", "no"),
 		replying(200, "text/html", "no"), replying(200, jsonType, "{"), replying(200, streamType, "id: 1\nretry: 1\n\n"),
-		func(v *ts.Visit) { http.Redirect(v, v.Request, "http://127.0.0.2:1"+v.Request.RequestURI, 307) },
-		func(v *ts.Visit) { http.Redirect(v, v.Request, "/login?"+v.Request.URL.RawQuery, 303) },
-		func(v *ts.Visit) { http.Redirect(v, v.Request, "http://[bad"+v.Request.RequestURI, 307) },
+		func(v *ts.Visit) {
+			http.Redirect(v, v.Request, "http://127.0.0.2:1"+v.Request.RequestURI, http.StatusTemporaryRedirect)
+		},
+		func(v *ts.Visit) { http.Redirect(v, v.Request, "/login?"+v.Request.URL.RawQuery, http.StatusSeeOther) },
+		func(v *ts.Visit) {
+			http.Redirect(v, v.Request, "http://[bad"+v.Request.RequestURI, http.StatusTemporaryRedirect)
+		},
 	} {
 		entry, site := httpEntry(t, ts.New("", sessionID), "", mcp.StreamableHTTPOptions{})
 		provoke(withSecrets(entry), "big", func() { site.Script(script) })

@@ -65,10 +65,7 @@ func (l *link) request(ctx context.Context, x *exchange, sdk mcp.MethodHandler, 
 	if l.cancellations != nil {
 		l.cancellations.note(ctx, x.method, err)
 	}
-	if err == nil {
-		err = x.restore(res)
-	}
-	if err != nil {
+	if res, err = x.result(res, err); err != nil {
 		return nil, x.explain(ctx, l, err)
 	}
 	return res, nil

@@ -46,7 +46,8 @@ func TestInvalidEntries(t *testing.T) {
 		{"Headers holds a line break", cm.ServerEntry{URL: url, Headers: pairs{"A": "hunter2\r\nB: c"}}},
 		{"Headers has Key twice", cm.ServerEntry{URL: url, Headers: pairs{"key": "1", "KEY": "2"}}},
 		{"ProtocolVersion", cm.ServerEntry{URL: url, ProtocolVersion: "latest"}},
-		{"ClientOptions", cm.ServerEntry{URL: url, ClientOptions: &mcp.ClientOptions{ //nolint:staticcheck // the pair that panics
+		//nolint:staticcheck // deprecated, and the pair on which the SDK panics
+		{"ClientOptions", cm.ServerEntry{URL: url, ClientOptions: &mcp.ClientOptions{
 			CreateMessageHandler: func(context.Context, *mcp.CreateMessageRequest) (*mcp.CreateMessageResult, error) { return nil, nil },
 			CreateMessageWithToolsHandler: func(context.Context, *mcp.CreateMessageWithToolsRequest) (*mcp.CreateMessageWithToolsResult, error) {
 				return nil, nil

@@ -24,6 +24,8 @@ var (
 	jsonHeader   = http.Header{"Content-Type": {"application/json"}}
 	streamHeader = http.Header{"Content-Type": {"text/event-stream"}}
 
+	errFinished = fault.New(fault.Other, "the answer is on the exchange")
+
 	bodyBuffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
 )
 
@@ -195,9 +197,9 @@ func brokenBody(err error) *fault.Fault {
 	return fault.New(fault.Dropped, "the reply ended without an answer: %w", err)
 }
 
-// relay reports an answer to x, and returns it in a form that the SDK will accept.
-func relay(x *exchange, answer *jsonrpc.Response) ([]byte, *fault.Fault) {
-	data := wire.Append(make([]byte, 0, 64), x.answer(answer))
+// encodeForSDK returns an answer in a form that cannot end the SDK's session.
+func encodeForSDK(answer *jsonrpc.Response) ([]byte, *fault.Fault) {
+	data := wire.Append(make([]byte, 0, 64), answer)
 	if !wire.Valid(data) {
 		return nil, &fault.Fault{Err: wire.ErrMalformed}
 	}
@@ -205,7 +207,10 @@ func relay(x *exchange, answer *jsonrpc.Response) ([]byte, *fault.Fault) {
 }
 
 func relayJSON(x *exchange, answer *jsonrpc.Response) (*http.Response, *fault.Fault) {
-	data, f := relay(x, answer)
+	if answer = x.answer(answer); x.finish(answer) {
+		return nil, errFinished
+	}
+	data, f := encodeForSDK(answer)
 	if f != nil {
 		return nil, f
 	}

@@ -100,7 +100,7 @@ func (g *httpGuard) callStream(x *exchange, reply *httpx.Reply, lastID string) *
 		// a moment longer to end, and only then can its connection be reused.
 		reply.Detach()
 		s.close = reply.Drain
-		data, f := relay(x, answer)
+		data, f := encodeForSDK(x.answer(answer))
 		if f != nil {
 			x.fail(f)
 			return nil, false

@@ -31,9 +31,9 @@ type web struct {
 	j     ts.Journal
 }
 
-func newWeb(t *testing.T, version string, opts mcp.StreamableHTTPOptions) web {
+func newWeb(t *testing.T, version string) web {
 	j := ts.NewJournal(t)
-	entry, site := httpEntry(t, ts.New(j, nil), version, opts)
+	entry, site := httpEntry(t, ts.New(j, nil), version, mcp.StreamableHTTPOptions{})
 	return web{site, entry, j}
 }
 
@@ -42,7 +42,7 @@ func eachProtocol(t *testing.T, test func(*testing.T, web)) {
 	for _, version := range []string{initializeVersion, statelessVersion} {
 		t.Run(version, func(t *testing.T) {
 			t.Parallel()
-			test(t, newWeb(t, version, mcp.StreamableHTTPOptions{}))
+			test(t, newWeb(t, version))
 		})
 	}
 }
@@ -74,7 +74,7 @@ func TestH1StaleSession(t *testing.T) {
 		"400 with no id": replying(400, jsonType, `{"jsonrpc":"2.0","error":{"code":-32000,"message":"Bad Request: No valid session ID provided"}}`),
 	} {
 		t.Run(name, func(t *testing.T) {
-			w := newWeb(t, "", mcp.StreamableHTTPOptions{})
+			w := newWeb(t, "")
 			m := serve(t, w.entry)
 			requireWorks(t, m)
 			w.refuseSession(t, m, refuse)
@@ -98,7 +98,7 @@ func TestH1RestartAtTheSameAddress(t *testing.T) {
 }
 
 func TestStaleSessionIsResentOnlyOnce(t *testing.T) {
-	w := newWeb(t, "", mcp.StreamableHTTPOptions{})
+	w := newWeb(t, "")
 	w.OnTool("record", replying(404, "text/plain", "session not found"))
 	failure := requireClass(t, callErr(t.Context(), serve(t, w.entry), "record", ts.Args{}, cm.Idempotent()), cm.ErrUnavailable)
 	assert.Equal(t, 404, failure.HTTPStatus)
@@ -119,7 +119,7 @@ func TestTalkOfTheSessionWithoutProof(t *testing.T) {
 		{replying(200, jsonType, withID), nil, 1},
 		{replying(400, "text/plain", "malformed"), cm.ErrUnavailable, 1},
 	} {
-		w := newWeb(t, "", mcp.StreamableHTTPOptions{})
+		w := newWeb(t, "")
 		m := serve(t, w.entry)
 		w.OnTool("record", func(v *ts.Visit) {
 			w.j.Write("try")
@@ -230,7 +230,7 @@ func TestDoubtOutlivesAResendThatIsTurnedAway(t *testing.T) {
 }
 
 func TestDoubtOutlivesALaterRound(t *testing.T) {
-	w := newWeb(t, statelessVersion, mcp.StreamableHTTPOptions{})
+	w := newWeb(t, statelessVersion)
 	w.OnTool("record", func(v *ts.Visit) {
 		if w.j.Write("round"); w.j.Count("round") == 1 {
 			v.Reply(200, jsonType, `{"jsonrpc":"2.0","id":$ID,"result":{"resultType":"input_required","requestState":"half done"}}`)
@@ -258,7 +258,7 @@ func TestCutStreamIsResumed(t *testing.T) {
 }
 
 func TestH3StaleSessionSparesARunningCall(t *testing.T) {
-	w := newWeb(t, "", mcp.StreamableHTTPOptions{})
+	w := newWeb(t, "")
 	m := serve(t, w.entry)
 	running := startBlocked(t.Context(), t, m, w.j)
 	w.Forget()

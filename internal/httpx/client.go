@@ -12,6 +12,7 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
+	"sync"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/auth"
@@ -37,19 +38,26 @@ type Client struct {
 	header        http.Header
 	host          string
 	secrets       []string
-	client        http.Client
+	do            func(*http.Request) (*http.Response, error)
+	shared        bool                                       // the user's code sees requests, and may change them
 	checkRedirect func(*http.Request, []*http.Request) error // the user's
 	pool          *pool                                      // nil with the user's transport
 	oauth         *authorizer                                // nil without OAuth
 	ctx           context.Context                            // ends at Close
 	cancel        context.CancelFunc
+
+	mu   sync.Mutex
+	open map[*Reply]struct{} // nil once closed
 }
 
 // New returns a Client. It connects to nothing.
 func New(cfg Config) *Client {
 	target := *cfg.URL
 	target.User = nil
-	c := &Client{url: &target, header: http.Header{}, secrets: secretsOf(cfg)}
+	c := &Client{
+		url: &target, header: http.Header{}, secrets: secretsOf(cfg),
+		shared: cfg.Client != nil || cfg.OAuth != nil, open: map[*Reply]struct{}{},
+	}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	if user := cfg.URL.User; user != nil {
 		password, _ := user.Password()
@@ -59,13 +67,17 @@ func New(cfg Config) *Client {
 		c.header.Set(name, value)
 	}
 	c.host = c.header.Get("Host")
-	if cfg.Client != nil {
-		c.client, c.checkRedirect = *cfg.Client, cfg.Client.CheckRedirect
-	}
-	c.client.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
-	if c.client.Transport == nil {
+	if cfg.Client == nil || cfg.Client.Transport == nil {
 		c.pool = newPool(cfg.ConnectTimeout)
-		c.client.Transport = c.pool.transport
+		c.do = c.pool.transport.RoundTrip
+	}
+	if cfg.Client != nil {
+		client := *cfg.Client
+		if c.pool != nil {
+			client.Transport = c.pool.transport
+		}
+		client.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+		c.do, c.checkRedirect = client.Do, cfg.Client.CheckRedirect
 	}
 	if cfg.OAuth != nil {
 		c.oauth = &authorizer{handler: cfg.OAuth, ctx: c.ctx, timeout: cfg.ConnectTimeout}
@@ -76,6 +88,13 @@ func New(cfg Config) *Client {
 // Close ends every request and closes the Client's own connections.
 func (c *Client) Close() {
 	c.cancel()
+	c.mu.Lock()
+	open := c.open
+	c.open = nil
+	c.mu.Unlock()
+	for reply := range open {
+		reply.cancel()
+	}
 	if c.pool != nil {
 		c.pool.close()
 	}
@@ -97,7 +116,7 @@ func (c *Client) Do(ctx context.Context, req Request) (*Reply, *fault.Fault) {
 	if req.URL == nil {
 		req.URL = c.url
 	}
-	reply := newReply(ctx, c.ctx)
+	reply := c.newReply(ctx)
 	send := c.follow
 	if c.oauth != nil {
 		send = c.authorized
@@ -123,7 +142,7 @@ func (c *Client) send(ctx context.Context, req Request) (*http.Response, *fault.
 			return nil, &fault.Fault{NotRun: true, Err: err}
 		}
 		var w witness
-		resp, err := c.client.Do(c.newRequest(w.watch(ctx), req))
+		resp, err := c.do(c.newRequest(w.watch(ctx), req))
 		if err == nil {
 			return resp, nil
 		}
@@ -149,12 +168,15 @@ func (c *Client) send(ctx context.Context, req Request) (*http.Response, *fault.
 // newRequest leaves GetBody unset. With it, net/http would replay a POST after
 // some HTTP/2 resets, or whenever it carries an Idempotency-Key.
 func (c *Client) newRequest(ctx context.Context, req Request) *http.Request {
-	header := make(http.Header, len(c.header)+len(req.Header))
-	maps.Copy(header, c.header)
-	maps.Copy(header, req.Header)
-	target := *req.URL
+	header, target := req.Header, req.URL
+	if header == nil || len(c.header) > 0 || c.shared {
+		own := *req.URL
+		header, target = make(http.Header, len(c.header)+len(req.Header)), &own
+		maps.Copy(header, c.header)
+		maps.Copy(header, req.Header)
+	}
 	r := http.Request{
-		Method: req.Method, URL: &target, Host: c.host, Header: header,
+		Method: req.Method, URL: target, Host: c.host, Header: header,
 		Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1,
 	}
 	if req.Body != nil {

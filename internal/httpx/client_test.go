@@ -35,7 +35,7 @@ func serveHTTP2(t *testing.T, first func(stream uint32) []byte) (*url.URL, *atom
 	t.Cleanup(func() { _ = listener.Close() })
 	requests := new(atomic.Int32)
 	serve := func(conn net.Conn) {
-		defer conn.Close() //nolint:errcheck // a test server
+		defer conn.Close()
 		_, _ = io.CopyN(io.Discard, conn, int64(len("PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n")))
 		_, _ = conn.Write(frame(frameSettings, 0, 0))
 		for head := make([]byte, 9); ; {

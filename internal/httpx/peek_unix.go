@@ -28,7 +28,7 @@ func peerClosed(conn net.Conn) bool {
 	_ = raw.Control(func(fd uintptr) {
 		var b [1]byte
 		n, _, err := syscall.Recvfrom(int(fd), b[:], syscall.MSG_PEEK|syscall.MSG_DONTWAIT)
-		closed = n == 0 && err == nil || err == syscall.ECONNRESET //nolint:errorlint // a bare Errno
+		closed = n == 0 && err == nil || err == syscall.ECONNRESET
 	})
 	return closed
 }

@@ -17,18 +17,22 @@ const lingerTime = time.Second
 // A Reply is a response whose body can outlive the call that asked for it.
 type Reply struct {
 	*http.Response
-	ctx                      context.Context
-	cancel                   context.CancelFunc
-	leaveCaller, leaveClient func() bool
+	client      *Client
+	ctx         context.Context
+	cancel      context.CancelFunc
+	leaveCaller func() bool
 }
 
-func newReply(caller, client context.Context) *Reply {
-	r := new(Reply)
+func (c *Client) newReply(caller context.Context) *Reply {
+	r := &Reply{client: c}
 	r.ctx, r.cancel = context.WithCancel(context.WithoutCancel(caller))
 	r.leaveCaller = context.AfterFunc(caller, r.cancel)
-	r.leaveClient = context.AfterFunc(client, r.cancel)
-	if caller.Err() != nil || client.Err() != nil {
-		r.cancel() // AfterFunc would do it too late to hold the request back
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.open == nil || caller.Err() != nil { // AfterFunc would be too late to hold the request back
+		r.cancel()
+	} else {
+		c.open[r] = struct{}{}
 	}
 	return r
 }
@@ -83,7 +87,9 @@ func (r *Reply) Drain() {
 // Close ends the request.
 func (r *Reply) Close() {
 	r.leaveCaller()
-	r.leaveClient()
+	r.client.mu.Lock()
+	delete(r.client.open, r)
+	r.client.mu.Unlock()
 	r.cancel()
 	if r.Response != nil {
 		_ = r.Body.Close()

@@ -1,6 +1,5 @@
 // Package mempipe connects an MCP client and server inside one process. It
-// passes messages, not bytes, and has no goroutine and no buffer: a write has
-// succeeded exactly when the other end has read it.
+// passes messages, not bytes, and has no goroutine.
 package mempipe
 
 import (
@@ -16,6 +15,9 @@ import (
 	"github.com/mcp-suite/clientmanager/internal/wire"
 )
 
+// backlog lets a burst of writers go on without each waiting for the reader.
+const backlog = 32
+
 // An End is one side of a pair. It is a transport, and its own connection.
 type End struct {
 	peer   *End
@@ -29,8 +31,8 @@ type End struct {
 func New() (*End, *End) {
 	closed := make(chan struct{})
 	closeBoth := sync.OnceFunc(func() { close(closed) })
-	a := &End{inbox: make(chan jsonrpc.Message), closed: closed, close: closeBoth}
-	b := &End{inbox: make(chan jsonrpc.Message), closed: closed, close: closeBoth, peer: a}
+	a := &End{inbox: make(chan jsonrpc.Message, backlog), closed: closed, close: closeBoth}
+	b := &End{inbox: make(chan jsonrpc.Message, backlog), closed: closed, close: closeBoth, peer: a}
 	a.peer = b
 	return a, b
 }
@@ -46,15 +48,24 @@ func (e *End) Connect(context.Context) (mcp.Connection, error) {
 // PeerTaken reports whether anyone has connected to the other end.
 func (e *End) PeerTaken() bool { return e.peer.taken.Load() }
 
-// Read implements [mcp.Connection].
+// Read implements [mcp.Connection]. What was written before Close is still read.
 func (e *End) Read(ctx context.Context) (jsonrpc.Message, error) {
-	select {
-	case msg := <-e.inbox:
-		return msg, nil
-	case <-e.closed:
-		return nil, io.EOF
-	case <-ctx.Done():
-		return nil, ctx.Err()
+	for closed := false; ; closed = true {
+		select {
+		case msg := <-e.inbox:
+			return msg, nil
+		default:
+		}
+		if closed {
+			return nil, io.EOF
+		}
+		select {
+		case msg := <-e.inbox:
+			return msg, nil
+		case <-e.closed:
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
 	}
 }
 
@@ -68,8 +79,14 @@ func (e *End) Write(ctx context.Context, msg jsonrpc.Message) error {
 		return io.EOF
 	default:
 	}
+	msg = asReceived(msg)
 	select {
-	case e.peer.inbox <- asReceived(msg):
+	case e.peer.inbox <- msg: // much cheaper than the select below
+		return nil
+	default:
+	}
+	select {
+	case e.peer.inbox <- msg:
 		return nil
 	case <-e.closed:
 		return io.EOF

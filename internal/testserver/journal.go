@@ -23,7 +23,7 @@ func (j Journal) Write(format string, args ...any) {
 	if err != nil {
 		return // there is no journal, or its test is over
 	}
-	defer file.Close() //nolint:errcheck // the write is checked
+	defer file.Close()
 	if _, err := fmt.Fprintf(file, format+"\n", args...); err != nil {
 		panic(err)
 	}

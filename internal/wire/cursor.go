@@ -4,7 +4,6 @@ package wire
 
 import (
 	"bytes"
-	"iter"
 
 	"github.com/segmentio/encoding/json"
 )
@@ -22,8 +21,8 @@ func Valid(data []byte) bool {
 // SoleMember returns the value of the object in data if name is its only key.
 func SoleMember(data []byte, name string) (value []byte) {
 	c := cursor{data: data}
-	for key := range c.members() {
-		if string(key) != name || value != nil {
+	for more := c.enter('{', '}'); more; more = c.next('}') {
+		if string(c.key()) != name || value != nil {
 			return nil
 		}
 		value = c.skip()
@@ -71,35 +70,31 @@ func (c *cursor) atEnd() bool {
 	return !c.bad && c.pos == len(c.data)
 }
 
-// items stops before each item of a list. The loop body must consume it.
-func (c *cursor) items(open, closing byte) func(func() bool) {
-	return func(yield func() bool) {
-		if !c.expect(open) || c.accept(closing) {
-			return
-		}
-		for yield() && !c.bad {
-			if !c.accept(',') {
-				c.expect(closing)
-				return
-			}
-		}
+// enter consumes the opening bracket of an object or array, and reports whether
+// an item follows. With next it makes a loop, which unlike an iterator's keeps the
+// cursor off the heap.
+func (c *cursor) enter(open, closing byte) bool { return c.expect(open) && !c.accept(closing) }
+
+// next consumes what follows an item, and reports whether that was a comma.
+func (c *cursor) next(closing byte) bool {
+	if !c.bad && c.accept(',') {
+		return true
 	}
+	c.expect(closing)
+	return false
 }
 
-// members yields each key of an object. The loop body must consume the value.
-func (c *cursor) members() iter.Seq[[]byte] {
-	return func(yield func([]byte) bool) {
-		for range c.items('{', '}') {
-			key := c.quoted()
-			if !isPlain(key) {
-				text, ok := unquote(key)
-				key, c.bad = []byte(text), !ok
-			}
-			if !c.expect(':') || !yield(key) {
-				return
-			}
-		}
+// key consumes a member's key and colon.
+func (c *cursor) key() []byte {
+	key := c.quoted()
+	if !isPlain(key) {
+		text, ok := unquote(key)
+		key, c.bad = []byte(text), !ok
 	}
+	if !c.expect(':') {
+		return nil
+	}
+	return key
 }
 
 // quoted consumes a string and returns what stands between its quotes.

@@ -17,14 +17,14 @@ var ErrMalformed = errors.New("the answer is not valid JSON-RPC, or is nested mo
 // Decode reads the envelope of one message, or returns nil if data is not one.
 // Params and Result are not validated. Result points into data.
 func Decode(data []byte) jsonrpc.Message {
-	var version, method string
-	var rawID, params, result, rawError []byte
+	var method string
+	var version, rawID, params, result, rawError []byte
 	isRequest := false
 	c := cursor{data: data}
-	for key := range c.members() {
-		switch string(key) {
+	for more := c.enter('{', '}'); more; more = c.next('}') {
+		switch string(c.key()) {
 		case "jsonrpc":
-			version = c.text()
+			version = c.quoted()
 		case "method":
 			method, isRequest = c.text(), true
 		case "id":
@@ -41,7 +41,7 @@ func Decode(data []byte) jsonrpc.Message {
 	}
 	id, ok := decodeID(rawID)
 	switch {
-	case version != "2.0" || !ok:
+	case string(version) != "2.0" || !ok:
 		return nil
 	case isRequest && c.atEnd():
 		return &jsonrpc.Request{ID: id, Method: method, Params: bytes.Clone(params)}

@@ -22,7 +22,8 @@ func Lift(result []byte) (p Payload, rest []byte) {
 	c := cursor{data: result}
 	rest = append(make([]byte, 0, 32), '{')
 	seenContent := false
-	for key := range c.members() {
+	for more := c.enter('{', '}'); more; more = c.next('}') {
+		key := c.key()
 		switch string(key) {
 		case "content":
 			c.bad, seenContent = seenContent, true
@@ -52,10 +53,10 @@ func Lift(result []byte) (p Payload, rest []byte) {
 // plainTexts consumes a list of bare text blocks, or returns nil.
 func plainTexts(c *cursor) []mcp.Content {
 	blocks := []mcp.Content{}
-	for range c.items('[', ']') {
+	for more := c.enter('[', ']'); more; more = c.next(']') {
 		block, isText := new(mcp.TextContent), false
-		for key := range c.members() {
-			switch string(key) {
+		for more := c.enter('{', '}'); more; more = c.next('}') {
+			switch string(c.key()) {
 			case "type":
 				isText = string(c.quoted()) == "text"
 				c.bad = c.bad || !isText

@@ -64,7 +64,7 @@ func (m *MessageReader) decode(line []byte) jsonrpc.Message {
 
 func decodeBatch(line []byte) (batch []jsonrpc.Message) {
 	c := cursor{data: line}
-	for range c.items('[', ']') {
+	for more := c.enter('[', ']'); more; more = c.next(']') {
 		msg := Decode(c.skip())
 		if msg == nil {
 			return nil
