@@ -19,7 +19,6 @@ linters:
     errcheck:
       exclude-functions:
         - (*github.com/mcp-suite/clientmanager.Manager).Close # always nil
-        - github.com/mcp-suite/clientmanager_test.requireClass # returns the error it has checked
     nolintlint:
       require-explanation: true
       require-specific: true

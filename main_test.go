@@ -213,7 +213,7 @@ func (d *manualDeadline) Err() error {
 
 // requireClass checks that err is an *Error in the given class and in no other.
 // With a nil class, it must be in neither.
-func requireClass(t testing.TB, err, class error, texts ...string) *cm.Error {
+func requireClass(t testing.TB, err, class error, texts ...string) cm.Error {
 	t.Helper()
 	var failure *cm.Error
 	require.ErrorAs(t, err, &failure)
@@ -227,7 +227,7 @@ func requireClass(t testing.TB, err, class error, texts ...string) *cm.Error {
 		require.ErrorContains(t, err, text)
 	}
 	require.NotContains(t, err.Error(), "\n")
-	return failure
+	return *failure
 }
 
 // A logBook keeps everything logged, at every level.

@@ -70,8 +70,8 @@ func TestEveryKindOfAnswer(t *testing.T) {
 		}
 		for _, code := range codes {
 			err = callErr(ctx, m, "rpc-error", ts.Args{N: code, Text: "refused"}, cm.Idempotent())
-			failure := requireClass(t, err, nil)
-			assert.EqualError(t, failure, "clientmanager: s: tools/call rpc-error: refused")
+			requireClass(t, err, nil)
+			assert.EqualError(t, err, "clientmanager: s: tools/call rpc-error: refused")
 			var rpcErr *jsonrpc.Error
 			require.ErrorAs(t, err, &rpcErr)
 			assert.Equal(t, code, rpcErr.Code)
