@@ -32,16 +32,11 @@ func (m *Manager) DisconnectAll(ctx context.Context) error {
 // Unregister removes the entry, and stops the server as [Manager.Disconnect]
 // does. For an unknown name it returns [ErrNotRegistered].
 func (m *Manager) Unregister(ctx context.Context, server string) error {
-	if m != nil {
-		m.mu.Lock()
-		srv := m.servers[server]
-		delete(m.servers, server)
-		m.mu.Unlock()
-		if srv != nil {
-			return drain(ctx, server, srv.remove(ErrNotRegistered))
-		}
+	sessions, ok := m.take(server)
+	if !ok {
+		return &Error{Server: server, Err: ErrNotRegistered}
 	}
-	return &Error{Server: server, Err: ErrNotRegistered}
+	return drain(ctx, server, sessions)
 }
 
 // drain waits for retired sessions to stop. They do so by themselves, in

@@ -47,7 +47,7 @@ func (s *session) connect() handshake {
 		if s.target.given != nil {
 			return s.shake(ctx, version, -1)
 		}
-		h := s.shake(ctx, version, limit/2)
+		h := s.shake(ctx, version, limit>>1) // half, and still negative if off
 		if h.fault == nil || ctx.Err() != nil || !h.timedOut && h.fault.Kind != fault.Lost {
 			return h
 		}

@@ -82,7 +82,7 @@ func TestConcurrent401sShareOneAuthorization(t *testing.T) {
 		giveUp()
 		require.ErrorIs(t, <-first, context.Canceled)
 		proceed <- struct{}{}
-		<-rest
+		require.NoError(t, <-rest)
 		assert.Equal(t, [3]int{2, 30, 1}, [3]int{int(oauth.count.Load()), w.j.Count("ran"), w.j.Count("connect")})
 
 		require.NoError(t, m.Register(w.entry))

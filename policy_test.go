@@ -1,6 +1,7 @@
 package clientmanager_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -104,7 +105,7 @@ func TestMaxInFlight(t *testing.T) {
 		requireClass(t, err, cm.ErrUnavailable, "MaxInFlight")
 		require.ErrorIs(t, err, context.DeadlineExceeded)
 
-		<-all
+		require.NoError(t, <-all)
 		assert.Equal(t, 3*time.Second, time.Since(start))
 		assert.Zero(t, m.Status()[0].InFlight)
 	})
@@ -247,5 +248,15 @@ func TestAfterATimedOutAttemptOnlyOneCallerWaits(t *testing.T) {
 		time.Sleep(time.Second)
 		assert.EqualValues(t, 1, waits(10))
 		assert.Len(t, server.dialed(), 2)
+	})
+}
+
+func TestEveryLimitCanBeOff(t *testing.T) {
+	eachWay(t, allWays, func(t *testing.T, entry cm.ServerEntry, j ts.Journal) {
+		entry.Policy = cm.Policy{
+			ConnectTimeout: -1, CallTimeout: -1, StopTimeout: -1, IdleTimeout: -1, MaxBackoff: -1, MaxInFlight: -1, MaxMessageBytes: -1,
+		}
+		requireProtocol(t, serve(t, entry), cmp.Or(entry.ProtocolVersion, initializeVersion))
+		assert.Equal(t, 1, j.Count("connect"))
 	})
 }

@@ -88,6 +88,22 @@ func (m *Manager) putLocked(t *target) *server {
 	return srv
 }
 
+// take removes a server, and returns the sessions that have yet to stop. It does
+// both under mu, so that Close finds each server either listed or removed.
+func (m *Manager) take(name string) (sessions []*session, ok bool) {
+	if m == nil {
+		return nil, false
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	srv, ok := m.servers[name]
+	if !ok {
+		return nil, false
+	}
+	delete(m.servers, name)
+	return srv.remove(ErrNotRegistered), true
+}
+
 // RegisteredServers returns the names, in order of registration.
 func (m *Manager) RegisteredServers() []string {
 	servers := m.inOrder()

@@ -50,7 +50,7 @@ func TestS1SlowStartWithManyCallers(t *testing.T) {
 	giveUp()
 	requireClass(t, <-first, cm.ErrUnavailable, "waiting to connect")
 	j.Write("release")
-	<-rest
+	require.NoError(t, <-rest)
 	assert.Equal(t, [2]int{1, 100}, [2]int{j.Count("start"), j.Count("ran")})
 }
 
