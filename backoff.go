@@ -59,3 +59,25 @@ type downError struct{ cause error }
 
 func (e downError) Error() string { return fmt.Sprint("the server is down: ", e.cause) }
 func (e downError) Unwrap() error { return e.cause }
+
+const (
+	firstReopenPause = 100 * time.Millisecond
+	maxReopenPause   = 5 * time.Second
+	healthyStream    = time.Second // one that lasted this long was working, whatever ended it
+)
+
+// reopening spaces the attempts to keep a stream open.
+type reopening struct {
+	last  time.Time
+	pause time.Duration
+}
+
+func (r *reopening) opened() { r.last = time.Now() }
+
+func (r *reopening) next() time.Duration {
+	if time.Since(r.last) >= healthyStream {
+		r.pause = 0
+	}
+	r.pause = min(max(2*r.pause, firstReopenPause), maxReopenPause)
+	return r.pause
+}

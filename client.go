@@ -2,14 +2,15 @@ package clientmanager
 
 import (
 	"context"
+	"errors"
 	"strings"
+	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcp-suite/clientmanager/internal/fault"
 )
 
-// methodListen stays open for a session's life, so it is not a use of it.
 const methodListen = "subscriptions/listen"
 
 // newClient returns the SDK client for one link of s.
@@ -45,7 +46,10 @@ func listens(o *mcp.ClientOptions) bool {
 // sending sees every request on its way to the link. It gives each an exchange,
 // and counts those made through Client as use of the session.
 func (s *session) sending(ctx context.Context, l *link, next mcp.MethodHandler, method string, req mcp.Request) (mcp.Result, error) {
-	isUse := isClosed(s.ready) && s.ctx.Err() == nil && method != methodListen && !strings.HasPrefix(method, "notifications/")
+	if method == methodListen {
+		return s.listen(ctx, l, next, req)
+	}
+	isUse := isClosed(s.ready) && s.ctx.Err() == nil && !strings.HasPrefix(method, "notifications/")
 	x := exchangeFor(ctx, method)
 	if x == nil { // the request is the SDK's own, or came through Client
 		x = new(exchange)
@@ -54,6 +58,10 @@ func (s *session) sending(ctx context.Context, l *link, next mcp.MethodHandler, 
 			if lease, ok := s.server.borrow(s); ok {
 				defer lease.release(nil)
 			}
+			var cancel context.CancelCauseFunc
+			ctx, cancel = context.WithCancelCause(ctx)
+			defer cancel(nil)
+			defer s.cancelWithSession(cancel)()
 		}
 	}
 	res, err := l.request(ctx, x, next, req)
@@ -63,14 +71,43 @@ func (s *session) sending(ctx context.Context, l *link, next mcp.MethodHandler, 
 	return res, err
 }
 
+// listen keeps open the request that brings notifications on the stateless
+// protocol. The SDK makes it once, and would go deaf at the first cut.
+func (s *session) listen(ctx context.Context, l *link, next mcp.MethodHandler, req mcp.Request) (mcp.Result, error) {
+	var pauses reopening
+	for {
+		x := new(exchange)
+		pauses.opened()
+		res, err := l.request(x.attach(ctx, methodListen), x, next, req)
+		if f := new(fault.Fault); !errors.As(err, &f) || f.Kind != fault.Dropped && f.Kind != fault.Unreachable {
+			return res, err
+		}
+		select {
+		case <-time.After(pauses.next()):
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		case <-l.over.Done():
+			return nil, err
+		}
+	}
+}
+
 // receiving sees every request and notification from the server.
 func (s *session) receiving(next mcp.MethodHandler) mcp.MethodHandler {
 	return func(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
 		if params, ok := req.GetParams().(*mcp.ProgressNotificationParams); ok && params != nil {
 			s.server.manager.routeProgress(params)
 		}
-		// On the stateless protocol a handler runs under the call's context. Its
-		// own requests must not be taken for that call.
-		return next(detach(ctx), method, req)
+		if exchangeIn(ctx) == nil {
+			return next(ctx, method, req)
+		}
+		// On the stateless protocol a handler runs inside the call. It must not hold
+		// that past its deadline, nor have its own requests taken for it.
+		var res mcp.Result
+		var err error
+		if !finishes(ctx, func() { res, err = next(detach(ctx), method, req) }) {
+			return nil, ctx.Err()
+		}
+		return res, err
 	}
 }

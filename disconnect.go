@@ -66,12 +66,8 @@ func (m *Manager) Shutdown(ctx context.Context) error {
 	}
 	defer m.Close()
 	m.refuseCalls()
-	if !finishes(ctx, m.calls.Wait) {
-		for _, status := range m.Status() {
-			if status.InFlight > 0 {
-				return cutShort(ctx, "")
-			}
-		}
+	if !finishes(ctx, m.calls.Wait) && m.running.Load() > 0 {
+		return cutShort(ctx, "")
 	}
 	return drain(ctx, "", m.removeAll()) // requests through Client may still be running
 }

@@ -91,19 +91,38 @@ func TestShutdownRefusesNewCallsAndServesQueuedOnes(t *testing.T) {
 	})
 }
 
-func TestDisconnectWaitsForRequestsThroughClient(t *testing.T) {
+func TestRequestsThroughClientAreRunningCalls(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		m := serve(t, sleeperEntry())
-		session, err := m.Client(t.Context(), "s")
-		require.NoError(t, err)
-		running := aside(func() error {
-			_, err := session.CallTool(t.Context(), &mcp.CallToolParams{Name: "sleep", Arguments: ts.Args{N: int64(time.Second)}})
-			return err
-		})
-		synctest.Wait()
+		request := func() <-chan error {
+			session, err := m.Client(t.Context(), "s")
+			require.NoError(t, err)
+			defer synctest.Wait()
+			return aside(func() error {
+				_, err := session.CallTool(t.Context(), &mcp.CallToolParams{Name: "sleep", Arguments: ts.Args{N: int64(time.Minute)}})
+				return err
+			})
+		}
+		running := request()
 		require.NoError(t, m.Disconnect(t.Context(), "s"))
-		assert.NoError(t, <-running)
+		require.NoError(t, <-running)
+
+		running, start := request(), time.Now()
+		require.NoError(t, m.Close())
+		require.Error(t, <-running)
+		assert.Zero(t, time.Since(start))
 	})
+}
+
+func TestShutdownCoversAServerThatSyncRemoved(t *testing.T) {
+	j, m := ts.NewJournal(t), newManager(t, cm.Options{})
+	require.NoError(t, m.Sync(viaMemory.entry(t, j)))
+	running := startBlocked(t.Context(), t, m, j)
+	require.NoError(t, m.Sync())
+	ctx, pass := newDeadline()
+	pass()
+	require.ErrorIs(t, m.Shutdown(ctx), context.DeadlineExceeded)
+	assert.ErrorIs(t, <-running, cm.ErrClosed)
 }
 
 func TestCloseOutlastsNoHandlerThatIgnoresCancellation(t *testing.T) {

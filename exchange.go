@@ -153,7 +153,7 @@ func (x *exchange) explain(ctx context.Context, l *link, err error) error {
 	case f != nil:
 		return f
 	case errors.Is(err, mcp.ErrConnectionClosed):
-		l.sessionClosed(err)
+		l.sessionClosed()
 		// A Read error is fresher than whatever first ended the link.
 		if errors.As(err, &f) && l.ended() != errClosedByUser {
 			return f

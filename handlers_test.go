@@ -61,6 +61,23 @@ func TestSlowProgressCallback(t *testing.T) {
 	})
 }
 
+func TestCloseDropsTheProgressBacklog(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		m := serve(t, sleeperEntry())
+		ran := 0
+		running := aside(func() error {
+			return sleep(t.Context(), m, time.Hour, cm.WithProgress(func(*mcp.ProgressNotificationParams) {
+				ran++
+				time.Sleep(10 * time.Second)
+			}))
+		})
+		time.Sleep(15 * time.Second)
+		require.NoError(t, m.Close())
+		require.ErrorIs(t, <-running, cm.ErrClosed)
+		assert.Equal(t, 2, ran)
+	})
+}
+
 func TestWithMeta(t *testing.T) {
 	eachWay(t, allWays, func(t *testing.T, entry cm.ServerEntry, _ ts.Journal) {
 		mine := mcp.Meta{"a": "1", "b": "1"}
@@ -106,6 +123,24 @@ func TestElicitation(t *testing.T) {
 	}
 }
 
+func TestElicitationHandlerCannotHoldACall(t *testing.T) {
+	for _, version := range []string{initializeVersion, statelessVersion} {
+		synctest.Test(t, func(t *testing.T) {
+			m := serve(t, cm.ServerEntry{
+				Name: "s", Server: askingServer(), ProtocolVersion: version,
+				ClientOptions: &mcp.ClientOptions{ElicitationHandler: func(context.Context, *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
+					time.Sleep(time.Hour)
+					return &mcp.ElicitResult{Action: "cancel"}, nil
+				}},
+			})
+			start := time.Now()
+			requireClass(t, callErr(t.Context(), m, "ask", ts.Args{}), cm.ErrOutcomeUnknown, "CallTimeout")
+			assert.Equal(t, time.Minute, time.Since(start))
+			time.Sleep(time.Hour)
+		})
+	}
+}
+
 func TestTypedCallThatIsAskedForInput(t *testing.T) {
 	m := serve(t, cm.ServerEntry{
 		Name: "s", Server: askingServer(), ProtocolVersion: statelessVersion,
@@ -121,16 +156,21 @@ func listening(entry cm.ServerEntry, j ts.Journal) cm.ServerEntry {
 	return entry
 }
 
-func TestNotifications(t *testing.T) {
+func TestNotificationsOutliveACutConnection(t *testing.T) {
 	for _, version := range []string{initializeVersion, statelessVersion} {
 		j, server := ts.NewJournal(t), ts.New("", nil)
-		entry, _ := httpEntry(t, server, version, mcp.StreamableHTTPOptions{})
+		entry, site := httpEntry(t, server, version, mcp.StreamableHTTPOptions{})
 		requireWorks(t, serve(t, listening(entry, j)))
-		ts.Eventually(t, "a notification", func() bool {
-			ts.Add(server, "new", nil)
-			time.Sleep(20 * time.Millisecond) // the server sends one when changes pause
-			return j.Count("changed") > 0
-		})
+		for range 2 {
+			before := j.Count("changed")
+			ts.Eventually(t, "a notification", func() bool {
+				ts.Add(server, "new", nil)
+				time.Sleep(30 * time.Millisecond) // the server sends one when changes pause
+				return j.Count("changed") > before
+			})
+			site.Stop()
+			site.Start()
+		}
 	}
 }
 

@@ -110,12 +110,52 @@ func TestOAuthFailures(t *testing.T) {
 	requireClass(t, try(useless), cm.ErrUnavailable, "401", "token expired")
 	assert.EqualValues(t, 1, useless.count.Load())
 
-	w.OnTool("record", func(v *ts.Visit) {
-		v.Run()
-		v.Reply(403, jsonType, `{"jsonrpc":"2.0","id":$ID,"error":{"code":1,"message":"upstream said no"}}`)
+}
+
+func TestChallengeThatAnswersAToolIsNotResent(t *testing.T) {
+	const answer = `{"jsonrpc":"2.0","id":$ID,"error":{"code":1,"message":"not allowed"}}`
+	for challenge, authorizations := range map[string]int32{"": 0, `Bearer error="insufficient_scope"`: 1} {
+		w, oauth := newWeb(t, ""), new(login)
+		w.entry.OAuth = oauth
+		w.OnTool("record", func(v *ts.Visit) {
+			v.Run()
+			v.Header().Set("WWW-Authenticate", challenge)
+			v.Reply(403, jsonType, answer)
+		})
+		requireClass(t, callErr(t.Context(), serve(t, w.entry), "record", ts.Args{}), nil, "not allowed")
+		assert.Equal(t, 1, w.j.Count("ran"))
+		assert.Equal(t, authorizations, oauth.count.Load())
+	}
+
+	w := newWeb(t, "") // a handshake runs nothing, so it is repeated
+	w.entry.OAuth = new(login)
+	w.Script(func(v *ts.Visit) {
+		if v.Request.Header.Get("Authorization") == "Bearer 1" {
+			v.Pass()
+			return
+		}
+		v.Header().Set("WWW-Authenticate", "Bearer")
+		v.Reply(401, jsonType, answer)
 	})
-	requireClass(t, try(new(login)), nil, "upstream said no")
-	assert.Equal(t, 2, w.j.Count("ran"), "an answer was taken for a challenge")
+	requireWorks(t, serve(t, w.entry))
+}
+
+func TestCloseEndsAnAuthorization(t *testing.T) {
+	w := newWeb(t, "")
+	requireToken(w.Site, w.j, "1")
+	w.entry.OAuth = &login{authorize: func(ctx context.Context, _ *http.Request) error {
+		w.j.Write("authorizing")
+		<-ctx.Done()
+		time.Sleep(20 * time.Millisecond)
+		w.j.Write("ended")
+		return ctx.Err()
+	}}
+	m := serve(t, w.entry)
+	waiting := aside(func() error { return callErr(t.Context(), m, "echo", ts.Args{}) })
+	w.j.Await(t, "authorizing", 1)
+	require.NoError(t, m.Close())
+	assert.Equal(t, 1, w.j.Count("ended"))
+	assert.ErrorIs(t, <-waiting, cm.ErrClosed)
 }
 
 func TestOAuthOverSSE(t *testing.T) {

@@ -1,6 +1,7 @@
 package clientmanager
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -24,7 +25,7 @@ type link struct {
 	cancellations *cancellations
 	silence       func() (hint, stderr string) // what is known about a server that does not answer
 	heard         func() uint64                // bytes received so far, for a probe
-	closed        func(err error) *fault.Fault // why the SDK closed the session, if not at a user's word
+	whenClosed    *fault.Fault                 // why the SDK closes the session, if not at a user's word
 
 	over    context.Context // ends when no new call should use the link
 	setOver context.CancelCauseFunc
@@ -43,7 +44,7 @@ func (t *target) open(ctx context.Context, log *slog.Logger) (*link, error) {
 	case TransportInMemory:
 		return connectInMemory(ctx, t)
 	}
-	return connectDial(ctx, t)
+	return connectDial(ctx, t, t.entry.Dial)
 }
 
 func newLink(release func()) *link {
@@ -83,12 +84,7 @@ func (l *link) ended() *fault.Fault {
 }
 
 // sessionClosed ends the link because the SDK has closed the session on it.
-func (l *link) sessionClosed(err error) {
-	if l.closed != nil {
-		l.end(l.closed(err))
-	}
-	l.end(errClosedByUser)
-}
+func (l *link) sessionClosed() { l.end(cmp.Or(l.whenClosed, errClosedByUser)) }
 
 // explainSilence adds what the link knows to a timeout. l may be nil.
 func (l *link) explainSilence(f *fault.Fault) *fault.Fault {

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"math"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -52,6 +53,7 @@ type Manager struct {
 	ctx      context.Context // every session's parent; ends at Close
 	cancel   context.CancelCauseFunc
 	calls    sync.WaitGroup // added to under mu, while not closed
+	running  atomic.Int64   // the count in calls
 	sessions sync.WaitGroup // their owner goroutines
 
 	mu      sync.RWMutex
@@ -79,8 +81,7 @@ func New(opts *Options) *Manager {
 }
 
 // do is the one call path. Every helper builds a Request and hands it over.
-func do[R mcp.Result](ctx context.Context, m *Manager, req *Request, c *call) (R, error) {
-	var none R
+func do[R mcp.Result](ctx context.Context, m *Manager, req *Request, c *call) (none R, err error) {
 	if m == nil {
 		return none, classify(req, notRun(ErrNotRegistered), false)
 	}
@@ -88,7 +89,8 @@ func do[R mcp.Result](ctx context.Context, m *Manager, req *Request, c *call) (R
 		return none, errorFor(req, err)
 	}
 	if c.onProgress != nil {
-		defer m.watchProgress(c, req.Params).stop(ctx)
+		watcher := m.watchProgress(c, req.Params)
+		defer func() { watcher.stop(ctx, err == nil) }()
 	}
 	if m.intercepted != nil {
 		return intercept[R](ctx, m, req, c)
@@ -106,7 +108,7 @@ func (m *Manager) invoke(ctx context.Context, req *Request, c *call) (mcp.Result
 	if f != nil {
 		return nil, classify(req, f, c.mayHaveRun.Load())
 	}
-	defer m.calls.Done()
+	defer m.leave()
 
 	limit := srv.begin().callTimeout(ctx)
 	ctx, cancel := context.WithCancelCause(ctx)
@@ -142,7 +144,13 @@ func (m *Manager) admit(name string) (*server, *fault.Fault) {
 		return nil, notRun(ErrNotRegistered)
 	}
 	m.calls.Add(1)
+	m.running.Add(1)
 	return srv, nil
+}
+
+func (m *Manager) leave() {
+	m.running.Add(-1)
+	m.calls.Done()
 }
 
 // deliver sends the call, and alone decides whether to send it again. It does so
@@ -203,7 +211,7 @@ func (m *Manager) Client(ctx context.Context, server string) (*mcp.ClientSession
 	if f != nil {
 		return nil, classify(req, f, false)
 	}
-	defer m.calls.Done()
+	defer m.leave()
 	l, f := srv.acquire(ctx, false)
 	if f != nil {
 		return nil, classify(req, f, false)

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
 	"testing"
 	"time"
 
@@ -218,13 +219,16 @@ func TestCancelledBeforeSending(t *testing.T) {
 	j := ts.NewJournal(t)
 	m := serve(t, viaMemory.entry(t, j))
 	requireWorks(t, m)
-	reason := errors.New("user left")
+	// As an errgroup does, cancel it with the error of a call that timed out.
+	other := sleeperEntry()
+	other.Policy.CallTimeout = time.Nanosecond
 	ctx, cancel := context.WithCancelCause(t.Context())
-	cancel(reason)
+	cancel(sleep(ctx, serve(t, other), time.Hour))
 	err := callErr(ctx, m, "record", ts.Args{})
-	requireClass(t, err, cm.ErrUnavailable)
+	requireClass(t, err, cm.ErrUnavailable, "CallTimeout")
 	assert.ErrorIs(t, err, context.Canceled)
-	assert.ErrorIs(t, err, reason)
+	assert.NotErrorIs(t, err, context.DeadlineExceeded)
+	assert.Zero(t, m.Status()[0].Failures)
 	assert.Zero(t, j.Count("ran"))
 }
 
@@ -291,7 +295,22 @@ func TestDialedHTTPKeepsTheSDKsHook(t *testing.T) {
 	requireClass(t, err, cm.ErrOutcomeUnknown)
 	assert.NotContains(t, err.Error(), "hunter2")
 
-	site.Forget()
-	requireClass(t, callErr(t.Context(), m, "echo", ts.Args{}), cm.ErrOutcomeUnknown)
-	requireWorks(t, m)
+	for _, stale := range staleReplies {
+		site.OnTool("record", stale)
+		before := j.Count("connect")
+		requireClass(t, callErr(t.Context(), m, "record", ts.Args{}), cm.ErrOutcomeUnknown)
+		requireWorks(t, m)
+		assert.Equal(t, before+1, j.Count("connect"))
+	}
+}
+
+func TestDialedTransportsErrorsHoldNoURL(t *testing.T) {
+	_, site := sseEntry(t, ts.New("", nil))
+	m := serve(t, cm.ServerEntry{Name: "s", Dial: func(context.Context) (mcp.Transport, error) {
+		return &mcp.SSEClientTransport{Endpoint: site.URL}, nil
+	}})
+	site.OnTool("record", func(v *ts.Visit) { http.Redirect(v, v.Request, v.Request.RequestURI, http.StatusTemporaryRedirect) })
+	err := callErr(t.Context(), m, "record", ts.Args{})
+	requireClass(t, err, cm.ErrOutcomeUnknown, "redirects")
+	assert.NotContains(t, err.Error(), "sessionid")
 }

@@ -28,7 +28,7 @@ type progressWatcher struct {
 }
 
 func (m *Manager) watchProgress(c *call, params mcp.Params) *progressWatcher {
-	w := &progressWatcher{manager: m, token: rand.Text(), queue: serial.New(maxProgressBacklog, c.onProgress)}
+	w := &progressWatcher{manager: m, token: rand.Text(), limit: -1, queue: serial.New(maxProgressBacklog, c.onProgress)}
 	c.progress = w
 	ensureMeta(params)["progressToken"] = w.token
 	m.watchers.Store(w.token, w)
@@ -59,18 +59,19 @@ func (m *Manager) routeProgress(params *mcp.ProgressNotificationParams) {
 	w.queue.Push(&own)
 }
 
-// stop returns when the callback has run for the last time. Its backlog is
-// dropped if that would take past the call's limits.
-func (w *progressWatcher) stop(ctx context.Context) {
+// stop returns when the callback has run for the last time. The backlog is
+// delivered only after a success, and within the call's limits.
+func (w *progressWatcher) stop(ctx context.Context, succeeded bool) {
 	w.manager.watchers.Delete(w.token)
 	w.mu.Lock()
 	limit := w.limit
 	w.mu.Unlock()
-	if limit > 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, limit)
-		defer cancel()
+	ctx, cancel := within(ctx, limit)
+	defer cancel()
+	defer context.AfterFunc(w.manager.ctx, cancel)()
+	if !succeeded {
+		cancel()
 	}
 	w.queue.Close(ctx.Done())
-	w.queue.Close(nil)
+	w.queue.Close(nil) // the callback that is running
 }

@@ -1,7 +1,6 @@
 package clientmanager
 
 import (
-	"context"
 	"errors"
 	"slices"
 	"sync"
@@ -71,120 +70,6 @@ func (srv *server) recordFailure(err error) {
 	srv.status.LastError = err
 }
 
-// A lease is the use of a session, which keeps it from stopping.
-type lease struct {
-	session *session
-	isCall  bool // it counts as in flight, and holds a slot if there are slots
-}
-
-// acquire returns a lease on a connected session. It queues for a slot, and
-// starts or shares an attempt to connect, as need be.
-func (srv *server) acquire(ctx context.Context, isCall bool) (lease, *fault.Fault) {
-	for {
-		if ctx.Err() != nil {
-			return lease{}, interrupted(ctx, "")
-		}
-		l, f := srv.join(ctx, isCall)
-		if f == nil {
-			if f = l.session.await(ctx); f == nil {
-				return l, nil
-			}
-			l.release(nil)
-		}
-		if f != errReplaced {
-			return lease{}, f
-		}
-	}
-}
-
-func (srv *server) join(ctx context.Context, isCall bool) (lease, *fault.Fault) {
-	srv.mu.Lock()
-	defer srv.mu.Unlock()
-	t, f := srv.target, srv.refusalLocked()
-	if f == nil && isCall && t.slots != nil {
-		f = srv.takeSlotLocked(ctx, t)
-	}
-	if f != nil {
-		return lease{}, f
-	}
-	if srv.current == nil {
-		srv.connectLocked()
-	}
-	srv.current.users++
-	if isCall {
-		srv.status.InFlight++
-	}
-	return lease{srv.current, isCall}, nil
-}
-
-// refusalLocked returns why a call cannot go ahead now, or nil.
-func (srv *server) refusalLocked() *fault.Fault {
-	if srv.removed != nil {
-		return notRun(srv.removed)
-	}
-	s := srv.liveLocked()
-	return srv.backoff.refusal(s != nil && s.client == nil)
-}
-
-// takeSlotLocked unlocks mu while it queues.
-func (srv *server) takeSlotLocked(ctx context.Context, t *target) (f *fault.Fault) {
-	srv.mu.Unlock()
-	select {
-	case t.slots <- struct{}{}:
-	case <-t.superseded:
-		f = errReplaced
-	case <-ctx.Done():
-		f = interrupted(ctx, "waiting for a MaxInFlight slot: ")
-	}
-	srv.mu.Lock()
-	if f != nil {
-		return f
-	}
-	if f = srv.refusalLocked(); srv.target != t {
-		f = errReplaced
-	}
-	if f != nil {
-		<-t.slots
-	}
-	return f
-}
-
-// release ends the lease. f is how its request failed, if it made one that did.
-func (l lease) release(f *fault.Fault) {
-	s, srv := l.session, l.session.server
-	srv.mu.Lock()
-	defer srv.mu.Unlock()
-	if l.isCall {
-		srv.status.InFlight--
-		if s.target.slots != nil {
-			<-s.target.slots
-		}
-	}
-	if s == srv.liveLocked() && f != nil && f.Kind == fault.Unreachable {
-		srv.failLocked(f, false) // the session is kept: it may still be valid
-		if srv.backoff.down() {
-			srv.setStateLocked(StateDown)
-		}
-	}
-	if s.target.policy.IdleTimeout > 0 {
-		s.lastUsed = time.Now()
-	}
-	if s.users--; s.users == 0 && s.retired {
-		close(s.drained)
-	}
-}
-
-// borrow leases s for a request made through Client, unless s is retired.
-func (srv *server) borrow(s *session) (lease, bool) {
-	srv.mu.Lock()
-	defer srv.mu.Unlock()
-	if s.retired {
-		return lease{}, false
-	}
-	s.users++
-	return lease{session: s}, true
-}
-
 // answered records that the server answered a request on s.
 func (srv *server) answered(s *session) {
 	srv.mu.Lock()
@@ -228,6 +113,15 @@ func (srv *server) settle(s *session, h handshake) {
 func (srv *server) failLocked(f *fault.Fault, timedOut bool) {
 	srv.backoff.fail(f, timedOut, srv.target.policy.MaxBackoff)
 	srv.status.LastError = classify(&Request{Server: srv.name}, f, false)
+}
+
+// unreachableLocked counts a refused connection. The session is kept, since it
+// may still be valid.
+func (srv *server) unreachableLocked(f *fault.Fault) {
+	srv.failLocked(f, false)
+	if srv.backoff.down() {
+		srv.setStateLocked(StateDown)
+	}
 }
 
 // liveLocked returns the current session, having retired it if its link is over.

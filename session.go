@@ -81,38 +81,6 @@ func (s *session) await(ctx context.Context) *fault.Fault {
 	return nil
 }
 
-// send makes one try at a call, and ends the lease. cancel ends ctx.
-func (l lease) send(ctx context.Context, cancel context.CancelCauseFunc, x *exchange, params mcp.Params) (res mcp.Result, f *fault.Fault) {
-	s := l.session
-	defer func() { l.release(f) }()
-	if f := s.link.ended(); f != nil {
-		return nil, f
-	}
-	defer s.cancelWithSession(cancel)()
-
-	res, err := dispatch(ctx, s.client, x, params)
-	if err == nil {
-		return res, nil
-	}
-	if f = fault.From(err, fault.Other); f.Kind == fault.Answered {
-		return nil, f
-	}
-	if ctx.Err() != nil {
-		if f = interrupted(ctx, ""); !errors.Is(f, context.DeadlineExceeded) {
-			return nil, f
-		}
-		f = s.link.explainSilence(f)
-		select {
-		case s.suspect <- struct{}{}:
-		default:
-		}
-	}
-	if f.Kind != fault.Expired || x.delivered() { // a stale session is routine
-		s.log.WarnContext(ctx, "an MCP call failed", "method", x.method, "error", f)
-	}
-	return nil, f
-}
-
 // cancelWithSession calls cancel if the session's context ends before stop is called.
 func (s *session) cancelWithSession(cancel context.CancelCauseFunc) (stop func() bool) {
 	if s.ctx.Err() != nil {
@@ -123,7 +91,10 @@ func (s *session) cancelWithSession(cancel context.CancelCauseFunc) (stop func()
 
 // serve watches a connected session until it has no more work to do.
 func (s *session) serve() {
-	s.tasks.Go(func() { s.link.sessionClosed(s.client.Wait()) })
+	s.tasks.Go(func() {
+		_ = s.client.Wait()
+		s.link.sessionClosed()
+	})
 
 	var idle <-chan time.Time
 	idleLimit := s.target.policy.IdleTimeout
@@ -191,9 +162,7 @@ func (s *session) stop(client *mcp.ClientSession) {
 	if client != nil {
 		s.tasks.Go(func() { _ = client.Close() })
 	}
-	ctx, cancel := within(context.Background(), s.target.policy.StopTimeout)
-	defer cancel()
-	if !finishes(ctx, s.tasks.Wait) {
+	if !finishesWithin(s.target.policy.StopTimeout, s.tasks.Wait) {
 		s.log.Warn("a handler or transport of an MCP server ignores cancellation")
 	}
 	s.log.Debug("disconnected from an MCP server")

@@ -7,25 +7,21 @@ import (
 	"io"
 	"net/url"
 	"sync"
-	"syscall"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcp-suite/clientmanager/internal/fault"
+	"github.com/mcp-suite/clientmanager/internal/httpx"
 	"github.com/mcp-suite/clientmanager/internal/mempipe"
 )
 
 var errDialedClosed = fault.New(fault.Lost, "the connection was closed")
 
-// connectDial connects over whatever the entry's Dial returns.
-func connectDial(ctx context.Context, t *target) (*link, error) {
-	return openTransport(ctx, t.policy, errDialedClosed, t.entry.Dial)
-}
-
-// openTransport links to a transport of the user's. Nothing in it is trusted to
-// honour a context, so it runs aside wherever a caller is waiting.
-func openTransport(ctx context.Context, policy Policy, whenClosed *fault.Fault, dial func(context.Context) (mcp.Transport, error)) (*link, error) {
+// connectDial connects over a transport of the user's: what the entry's Dial
+// returns, or the one given to ConnectInMemory. Nothing in it is trusted to honour
+// a context, so it runs aside wherever someone is waiting.
+func connectDial(ctx context.Context, t *target, dial func(context.Context) (mcp.Transport, error)) (*link, error) {
 	var conn mcp.Connection
 	var err error
 	dialed := make(chan struct{})
@@ -38,15 +34,13 @@ func openTransport(ctx context.Context, policy Policy, whenClosed *fault.Fault, 
 			conn, err = transport.Connect(ctx)
 		}
 	}()
-	f := new(foreign)
+	f := &foreign{reconnects: t.given == nil}
 	release := func() {
-		limit := policy.StopTimeout
+		limit := t.policy.StopTimeout
 		if isClosed(dialed) {
 			limit *= 3 // a foreign Close may take as many steps as stopping a child does
 		}
-		ctx, cancel := within(context.Background(), limit)
-		defer cancel()
-		finishes(ctx, func() {
+		finishesWithin(limit, func() {
 			if <-dialed; err == nil {
 				_ = conn.Close()
 			}
@@ -60,37 +54,34 @@ func openTransport(ctx context.Context, policy Policy, whenClosed *fault.Fault, 
 		return nil, fmt.Errorf("cannot connect: %w", withoutURL(err))
 	}
 
+	whenClosed := errDialedClosed
+	if t.given != nil {
+		whenClosed = errPairClosed
+	}
 	if end, ok := conn.(*mempipe.End); ok {
-		l := newTappedLink(pairConn{end, whenClosed}, release)
-		l.silence = func() (hint, stderr string) {
-			if end.PeerTaken() {
-				return "", ""
-			}
-			return hintEndNotTaken, ""
-		}
-		return l, nil
+		return newPairLink(end, whenClosed, release), nil
 	}
 	// The connection is not wrapped: that would hide the unexported hook by which
 	// the SDK's HTTP transport learns the protocol version.
-	l := newLink(release)
-	l.connection = func() mcp.Connection { return conn }
-	l.send = f.send
-	l.closed = func(error) *fault.Fault { return whenClosed }
-	if whenClosed == errPairClosed {
-		l.silence = func() (hint, stderr string) { return f.hint(), "" }
-	}
-	return l, nil
+	f.link = newLink(release)
+	f.link.connection = func() mcp.Connection { return conn }
+	f.link.send, f.link.silence, f.link.whenClosed = f.send, f.silence, whenClosed
+	return f.link, nil
 }
 
-// A foreign transport reports nothing, so whatever is handed to it may have run.
+// A foreign transport reports nothing, so whatever is handed to it may have run,
+// and the SDK's errors are all there is to go by.
 type foreign struct {
+	link       *link
+	reconnects bool
+
 	mu       sync.Mutex
 	answered bool
 	closed   bool
 	sends    sync.WaitGroup // added to under mu, while not closed
 }
 
-func (f *foreign) send(ctx context.Context, x *exchange, next mcp.MethodHandler, req mcp.Request) (mcp.Result, error) {
+func (f *foreign) send(ctx context.Context, x *exchange, sdk mcp.MethodHandler, req mcp.Request) (mcp.Result, error) {
 	if ctx.Err() != nil {
 		return nil, ctx.Err()
 	}
@@ -105,36 +96,51 @@ func (f *foreign) send(ctx context.Context, x *exchange, next mcp.MethodHandler,
 	x.begin(jsonrpc.ID{})
 	f.sends.Go(func() {
 		defer close(done)
-		res, err = next(ctx, x.method, req)
+		res, err = sdk(ctx, x.method, req)
 	})
 	f.mu.Unlock()
-	if !closes(ctx, done) {
+	if !closes(ctx, done) || err != nil && ctx.Err() != nil {
 		return nil, ctx.Err()
 	}
-	f.mu.Lock()
-	f.answered = f.answered || err == nil
-	f.mu.Unlock()
-
-	var rpcErr *jsonrpc.Error
-	switch {
-	case err == nil, errors.Is(err, mcp.ErrConnectionClosed):
-	case errors.As(err, &rpcErr) && rpcErr.Code != errRejected.Code:
-		x.fail(&fault.Fault{Kind: fault.Answered, Err: rpcErr})
-	case rpcErr != nil:
-		x.fail(&fault.Fault{Kind: fault.Dropped, Err: withoutURL(err)})
-	case errors.Is(err, mcp.ErrSessionMissing), errors.Is(err, io.ErrClosedPipe), errors.Is(err, io.EOF), errors.Is(err, syscall.EPIPE):
-		err = mcp.ErrConnectionClosed // the SDK is about to close; its error may hold the session ID
+	if err != nil {
+		x.fail(f.interpret(err))
+		return nil, err
 	}
-	return res, err
-}
-
-func (f *foreign) hint() string {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.answered {
-		return ""
+	f.answered = true
+	return res, nil
+}
+
+func (f *foreign) interpret(err error) *fault.Fault {
+	var rpcErr *jsonrpc.Error
+	switch {
+	case errors.Is(err, mcp.ErrConnectionClosed), errors.Is(err, mcp.ErrSessionMissing): // err may hold the session ID
+	case errors.As(err, &rpcErr) && errors.Is(err, errRejected) && httpx.SaysSessionOver(rpcErr.Message):
+		// The SDK would go on using this session for ever.
+	case rpcErr != nil && rpcErr.Code != errRejected.Code:
+		return &fault.Fault{Kind: fault.Answered, Err: rpcErr}
+	case rpcErr != nil:
+		return &fault.Fault{Kind: fault.Dropped, Err: withoutURL(err)}
+	case errors.Is(err, io.ErrClosedPipe), errors.Is(err, io.EOF):
+	default:
+		// The SDK may be about to close the session, and a new one costs little.
+		if f.reconnects {
+			f.link.end(fault.New(fault.Expired, "the session was given up after an error"))
+		}
+		return fault.New(fault.Other, "no usable answer: %w", withoutURL(err))
 	}
-	return "perhaps " + hintEndNotTaken
+	f.link.sessionClosed()
+	return f.link.whenClosed
+}
+
+func (f *foreign) silence() (hint, stderr string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.answered || f.reconnects {
+		return "", ""
+	}
+	return "perhaps " + hintEndNotTaken, ""
 }
 
 func (f *foreign) wait() {

@@ -45,7 +45,7 @@ func connectHTTP(ctx context.Context, t *target, log *slog.Logger) (*link, error
 		client.Close()
 		return nil, err
 	}
-	g.link = newLink(func() { g.close(conn) })
+	g.link = newLink(func() { closeOrigin(g.link, client, t.policy, conn) })
 	g.link.connection = func() mcp.Connection { return conn }
 	g.link.cancellations = newCancellations()
 	return g.link, nil
@@ -61,6 +61,18 @@ func newOriginClient(t *target) (*httpx.Client, *url.URL) {
 	return client, base
 }
 
+// closeOrigin lets pending cancellations go out, closes conn, which may end the
+// session on the server, and cuts off whatever is left after StopTimeout.
+func closeOrigin(l *link, client *httpx.Client, policy Policy, conn io.Closer) {
+	ctx, cancel := within(context.Background(), policy.StopTimeout)
+	defer cancel()
+	defer context.AfterFunc(ctx, client.Close)()
+	l.cancellations.flush(ctx, l)
+	_ = conn.Close()
+	client.Close()
+	finishes(ctx, client.Wait)
+}
+
 // An httpGuard stands between the SDK and the network. The SDK takes a
 // RoundTripper's error as one call's failure, but most bad replies as the whole
 // session's. So the guard reads every reply itself, reports to the exchange, and
@@ -73,17 +85,6 @@ type httpGuard struct {
 
 	stale    atomic.Bool    // the server has forgotten the session
 	standing standingStream // used by one SDK goroutine at a time
-}
-
-// close lets pending cancellations go out, ends the session on the server, and
-// cuts off whatever is left after StopTimeout.
-func (g *httpGuard) close(conn mcp.Connection) {
-	defer g.client.Close()
-	ctx, cancel := within(context.Background(), g.policy.StopTimeout)
-	defer cancel()
-	defer context.AfterFunc(ctx, g.client.Close)()
-	g.link.cancellations.flush(ctx, g.link)
-	_ = conn.Close()
 }
 
 // RoundTrip implements [http.RoundTripper].
@@ -123,7 +124,8 @@ func (g *httpGuard) post(req *http.Request) (*http.Response, error) {
 
 	x.begin(sent.ID)
 	reply, f := g.client.Do(req.Context(), httpx.Request{
-		Method: http.MethodPost, Header: req.Header, Body: body, Authorize: sent.Method != methodCancelled,
+		Method: http.MethodPost, Header: req.Header, Body: body,
+		Authorize: sent.Method != methodCancelled, RunsTool: sent.Method == methodCallTool,
 	})
 	var resp *http.Response
 	if f == nil {
@@ -153,15 +155,13 @@ func (g *httpGuard) receive(req *http.Request, x *exchange, id jsonrpc.ID, reply
 		return g.receiveJSON(req, x, id, reply)
 	}
 	verdict := g.judge(req, id, reply)
-	answer := verdict.Answer
-	if answer == nil {
+	if verdict.Answer == nil {
 		return nil, verdict.Fault
 	}
-	if errors.As(answer.Error, new(*jsonrpc.Error)) {
-		verdict.Fault.Kind, verdict.Fault.Err = fault.Answered, answer.Error
-		x.fail(verdict.Fault) // ahead of answer, which does not know the status
+	if verdict.Fault.Kind == fault.Answered {
+		x.fail(verdict.Fault) // ahead of x.answer, which does not know the status
 	}
-	return relayJSON(x, answer)
+	return relayJSON(x, verdict.Answer)
 }
 
 func (g *httpGuard) receiveJSON(req *http.Request, x *exchange, id jsonrpc.ID, reply *httpx.Reply) (*http.Response, *fault.Fault) {
@@ -185,7 +185,7 @@ func (g *httpGuard) judge(req *http.Request, id jsonrpc.ID, reply *httpx.Reply) 
 	verdict := reply.Judge(id, req.Header.Get(httpx.SessionHeader) != "", g.policy.MaxMessageBytes)
 	if verdict.SessionOver {
 		g.stale.Store(verdict.Fault.Kind == fault.Expired)
-		g.link.end(&fault.Fault{Kind: fault.Expired, Status: verdict.Fault.Status, Err: verdict.Fault.Err})
+		g.link.end(verdict.Expiry())
 	}
 	return verdict
 }

@@ -20,10 +20,6 @@ import (
 const (
 	lastEventHeader = "Last-Event-Id"
 
-	firstResumePause = 100 * time.Millisecond
-	maxResumePause   = 5 * time.Second
-	// A stream that lasted this long was working, whatever ended it.
-	healthyStream = time.Second
 	// How long a handshake waits for the standing stream, which some servers
 	// leave without headers until they have something to say.
 	standingStreamWait = 500 * time.Millisecond
@@ -86,7 +82,7 @@ func (g *httpGuard) callStream(x *exchange, reply *httpx.Reply, lastID string) *
 			f := brokenBody(err)
 			useful := events.LastID != lastID || time.Since(opened) >= healthyStream
 			if f.Kind == fault.Dropped && events.LastID != "" && useful && !reply.Cancelled() {
-				return resumeEvent(events.LastID, cmp.Or(events.Retry, firstResumePause)), false
+				return resumeEvent(events.LastID, cmp.Or(events.Retry, firstReopenPause)), false
 			}
 			x.fail(f)
 			return nil, false
@@ -143,10 +139,11 @@ func (g *httpGuard) openStream(req *http.Request) (*httpx.Reply, *fault.Fault) {
 // at the sixth drop.
 type standingStream struct {
 	tried, worked bool
-	pause         time.Duration
+	pauses        reopening
 }
 
 func (st *standingStream) open(g *httpGuard, req *http.Request) *relayedStream {
+	st.pauses.opened()
 	dial := sync.OnceValues(func() (*httpx.Reply, *fault.Fault) { return g.openStream(req) })
 	if !st.tried {
 		st.tried = true
@@ -155,7 +152,6 @@ func (st *standingStream) open(g *httpGuard, req *http.Request) *relayedStream {
 		finishes(ctx, func() { _, _ = dial() })
 	}
 	var events *wire.EventReader
-	opened := time.Now()
 	s := &relayedStream{close: func() {}}
 	s.next = func() ([]byte, bool) {
 		reply, f := dial()
@@ -168,17 +164,15 @@ func (st *standingStream) open(g *httpGuard, req *http.Request) *relayedStream {
 			events.LastID = req.Header.Get(lastEventHeader)
 		}
 		event, err := events.Next()
-		if err == nil || time.Since(opened) >= healthyStream {
-			st.pause = 0
-		}
 		if err == nil {
+			st.pauses.pause = 0
 			return requestEvent(event.Message()), true
 		}
 		if errors.Is(err, wire.ErrTooLarge) {
 			g.log.Warn("dropped a message from an MCP server", "error", err)
 			events.LastID = "" // or it would be replayed
 		}
-		return resumeEvent(events.LastID, cmp.Or(events.Retry, st.nextPause())), false
+		return resumeEvent(events.LastID, cmp.Or(events.Retry, st.pauses.next())), false
 	}
 	return s
 }
@@ -192,10 +186,5 @@ func (st *standingStream) afterRefusal(g *httpGuard, req *http.Request, f *fault
 		}
 		lastID = "" // perhaps the server cannot replay from there
 	}
-	return resumeEvent(lastID, st.nextPause())
-}
-
-func (st *standingStream) nextPause() time.Duration {
-	st.pause = min(max(2*st.pause, firstResumePause), maxResumePause)
-	return st.pause
+	return resumeEvent(lastID, st.pauses.next())
 }

@@ -65,14 +65,16 @@ func (w web) refuseSession(t *testing.T, m *cm.Manager, refuse func(*ts.Visit)) 
 	})
 }
 
+var staleReplies = map[string]func(*ts.Visit){
+	"404 with text":  replying(404, "text/plain", "not found"),
+	"404 with an id": replying(404, jsonType, `{"jsonrpc":"2.0","id":"server-error","error":{"code":-32600,"message":"Session not found"}}`),
+	"400 with text":  replying(400, "", "Bad Request: No valid session ID provided"),
+	"400 with no id": replying(400, jsonType, `{"jsonrpc":"2.0","error":{"code":-32000,"message":"Bad Request: No valid session ID provided"}}`),
+}
+
 func TestH1StaleSession(t *testing.T) {
 	t.Parallel()
-	for name, refuse := range map[string]func(*ts.Visit){
-		"404 with text":  replying(404, "text/plain", "not found"),
-		"404 with an id": replying(404, jsonType, `{"jsonrpc":"2.0","id":"server-error","error":{"code":-32600,"message":"Session not found"}}`),
-		"400 with text":  replying(400, "", "Bad Request: No valid session ID provided"),
-		"400 with no id": replying(400, jsonType, `{"jsonrpc":"2.0","error":{"code":-32000,"message":"Bad Request: No valid session ID provided"}}`),
-	} {
+	for name, refuse := range staleReplies {
 		t.Run(name, func(t *testing.T) {
 			w := newWeb(t, "")
 			m := serve(t, w.entry)
@@ -117,6 +119,8 @@ func TestTalkOfTheSessionWithoutProof(t *testing.T) {
 		{replying(404, jsonType, withID), nil, 2},
 		{replying(400, jsonType, withID), nil, 2},
 		{replying(200, jsonType, withID), nil, 1},
+		{func(v *ts.Visit) { v.Reply(404, jsonType, ""); v.Drop() }, cm.ErrOutcomeUnknown, 1}, // the answer may have been next
+		{func(v *ts.Visit) { v.Reply(404, jsonType, withID[:30]); v.Drop() }, cm.ErrOutcomeUnknown, 1},
 		{replying(400, "text/plain", "malformed"), cm.ErrUnavailable, 1},
 	} {
 		w := newWeb(t, "")

@@ -56,7 +56,7 @@ func (m *Manager) ConnectInMemory(ctx context.Context, server string, t mcp.Tran
 // connectInMemory serves the entry's Server on a new pair, or takes the given end.
 func connectInMemory(ctx context.Context, t *target) (*link, error) {
 	if t.given != nil {
-		return t.given.open(ctx, t.policy)
+		return t.given.open(ctx, t)
 	}
 	if t.entry.Server == nil {
 		return nil, errNoPair
@@ -66,12 +66,21 @@ func connectInMemory(ctx context.Context, t *target) (*link, error) {
 	if err != nil {
 		return nil, err
 	}
-	return newTappedLink(pairConn{ours, errServerEnded}, func() {
+	return newPairLink(ours, errServerEnded, func() {
 		_ = ours.Close() // which cancels the server's handlers
-		ctx, cancel := within(context.Background(), t.policy.StopTimeout)
-		defer cancel()
-		finishes(ctx, func() { _ = served.Close() })
+		finishesWithin(t.policy.StopTimeout, func() { _ = served.Close() })
 	}), nil
+}
+
+func newPairLink(end *mempipe.End, whenClosed *fault.Fault, release func()) *link {
+	l := newTappedLink(pairConn{end, whenClosed}, release)
+	l.silence = func() (hint, stderr string) {
+		if end.PeerTaken() {
+			return "", ""
+		}
+		return hintEndNotTaken, ""
+	}
+	return l
 }
 
 // A pairConn words the errors of a pair as faults.
@@ -104,11 +113,11 @@ type givenEnd struct {
 	used      atomic.Bool
 }
 
-func (g *givenEnd) open(ctx context.Context, policy Policy) (*link, error) {
+func (g *givenEnd) open(ctx context.Context, t *target) (*link, error) {
 	if g.used.Swap(true) {
 		return nil, errPairClosed
 	}
-	l, err := openTransport(ctx, policy, errPairClosed, func(context.Context) (mcp.Transport, error) { return g.transport, nil })
+	l, err := connectDial(ctx, t, func(context.Context) (mcp.Transport, error) { return g.transport, nil })
 	if err != nil {
 		return l, err
 	}

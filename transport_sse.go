@@ -18,27 +18,19 @@ import (
 // OAuth, and turns any failure into a bare end of the whole session.
 func connectSSE(ctx context.Context, t *target) (*link, error) {
 	client, base := newOriginClient(t)
-	c := &sseConn{client: client, limit: t.policy.MaxMessageBytes, cancellations: newCancellations()}
+	c := &sseConn{client: client, limit: t.policy.MaxMessageBytes}
+	c.link = newTappedLink(c, func() { closeOrigin(c.link, client, t.policy, c) })
+	c.link.cancellations = newCancellations()
 	if f := c.open(ctx, base); f != nil {
-		client.Close()
-		return nil, f
+		return c.link, f
 	}
-	var l *link
-	l = newTappedLink(c, func() {
-		defer client.Close()
-		ctx, cancel := within(context.Background(), t.policy.StopTimeout)
-		defer cancel()
-		c.cancellations.flush(ctx, l)
-	})
-	l.cancellations = c.cancellations
-	return l, nil
+	return c.link, nil
 }
 
 type sseConn struct {
-	client        *httpx.Client
-	limit         int
-	cancellations *cancellations
-
+	link     *link
+	client   *httpx.Client
+	limit    int
 	stream   *httpx.Reply
 	events   *wire.EventReader
 	endpoint *url.URL
@@ -88,13 +80,14 @@ func (c *sseConn) Read(context.Context) (jsonrpc.Message, error) {
 }
 
 func (c *sseConn) Write(ctx context.Context, msg jsonrpc.Message) error {
-	var id jsonrpc.ID
-	if req, ok := msg.(*jsonrpc.Request); ok {
-		id = req.ID
-		defer c.cancellations.sent(req.Method)
+	sent, ok := msg.(*jsonrpc.Request)
+	if !ok { // an answer to the server's request
+		sent = new(jsonrpc.Request)
 	}
+	defer c.link.cancellations.sent(sent.Method)
 	reply, f := c.client.Do(ctx, httpx.Request{
-		Method: http.MethodPost, URL: c.endpoint, Header: jsonHeader, Body: wire.Append(nil, msg), Authorize: id.IsValid(),
+		Method: http.MethodPost, URL: c.endpoint, Header: jsonHeader, Body: wire.Append(nil, msg),
+		Authorize: sent.Method != methodCancelled, RunsTool: sent.Method == methodCallTool,
 	})
 	if f != nil {
 		return f
@@ -103,9 +96,9 @@ func (c *sseConn) Write(ctx context.Context, msg jsonrpc.Message) error {
 		reply.Drain()
 		return nil
 	}
-	verdict := reply.Judge(id, true, c.limit)
-	if answer := verdict.Answer; answer != nil && errors.As(answer.Error, new(*jsonrpc.Error)) {
-		verdict.Fault.Kind, verdict.Fault.Err = fault.Answered, answer.Error
+	verdict := reply.Judge(sent.ID, true, c.limit)
+	if verdict.SessionOver {
+		c.link.end(verdict.Expiry())
 	}
 	return verdict.Fault
 }

@@ -2,8 +2,6 @@ package clientmanager
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"time"
 
 	"github.com/mcp-suite/clientmanager/internal/fault"
@@ -28,6 +26,13 @@ func finishes(ctx context.Context, f func()) bool {
 	return closes(ctx, done)
 }
 
+// finishesWithin is finishes for a limit, which is off when negative.
+func finishesWithin(limit time.Duration, f func()) bool {
+	ctx, cancel := within(context.Background(), limit)
+	defer cancel()
+	return finishes(ctx, f)
+}
+
 // closes reports whether done is closed before ctx ends.
 func closes(ctx context.Context, done <-chan struct{}) bool {
 	select {
@@ -47,13 +52,13 @@ func isClosed(ch <-chan struct{}) bool {
 	}
 }
 
-// interrupted describes the end of ctx, in an error that matches both the
-// context's own and its cause.
+// interrupted describes the end of ctx. A cause that is not the manager's own is
+// only quoted: under an errgroup, it is the error of some other call.
 func interrupted(ctx context.Context, during string) *fault.Fault {
 	cause := context.Cause(ctx)
-	ours := errors.As(cause, new(timeoutError)) || errors.Is(cause, ErrClosed)
-	if !ours && !errors.Is(cause, ctx.Err()) {
-		cause = fmt.Errorf("%w: %w", ctx.Err(), cause)
+	//nolint:errorlint // identity is the point
+	if _, ours := cause.(timeoutError); ours || cause == ErrClosed || cause == errCutShort || cause == ctx.Err() {
+		return fault.New(fault.Other, "%s%w", during, cause)
 	}
-	return fault.New(fault.Other, "%s%w", during, cause)
+	return fault.New(fault.Other, "%s%w: %s", during, ctx.Err(), cause.Error())
 }

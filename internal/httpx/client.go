@@ -46,8 +46,9 @@ type Client struct {
 	ctx           context.Context                            // ends at Close
 	cancel        context.CancelFunc
 
-	mu   sync.Mutex
-	open map[*Reply]struct{} // nil once closed
+	mu    sync.Mutex
+	open  map[*Reply]struct{} // nil once closed
+	tasks sync.WaitGroup      // added to while open
 }
 
 // New returns a Client. It connects to nothing.
@@ -68,7 +69,7 @@ func New(cfg Config) *Client {
 	}
 	c.host = c.header.Get("Host")
 	if cfg.Client == nil || cfg.Client.Transport == nil {
-		c.pool = newPool(cfg.ConnectTimeout)
+		c.pool = newPool(c.ctx, cfg.ConnectTimeout)
 		c.do = c.pool.transport.RoundTrip
 	}
 	if cfg.Client != nil {
@@ -100,6 +101,19 @@ func (c *Client) Close() {
 	}
 }
 
+// Wait returns when the OAuth handler's last call has, which it is asked to do by
+// Close.
+func (c *Client) Wait() { c.tasks.Wait() }
+
+// spawn runs f aside, unless the Client is closed.
+func (c *Client) spawn(f func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.open != nil {
+		c.tasks.Go(f)
+	}
+}
+
 // A Request is sent to the Client's origin, and nowhere else.
 type Request struct {
 	Method    string
@@ -107,6 +121,7 @@ type Request struct {
 	Header    http.Header // wins over the configured headers
 	Body      []byte
 	Authorize bool // a 401 or 403 may start the OAuth flow
+	RunsTool  bool // so a 401 or 403 that answers it is no reason to repeat it
 }
 
 // Do sends req and follows redirects within the origin. It sends the request

@@ -92,6 +92,6 @@ func TestHTTP2RequestIsRepeatedOnlyIfRefused(t *testing.T) {
 }
 
 func TestIdleConnectionsAreDroppedBeforeServersDropThem(t *testing.T) {
-	idle := newPool(0).transport.IdleConnTimeout
+	idle := newPool(t.Context(), 0).transport.IdleConnTimeout
 	assert.True(t, 0 < idle && idle < 5*time.Second)
 }

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"net/http"
 	"sync"
@@ -61,16 +60,17 @@ func (a *authorizer) authorize(f *flight, req *http.Request, resp *http.Response
 
 // token returns the access token, or "" if there is none yet. A token source
 // takes no context and may be refreshing over the network, so it runs aside.
-func (a *authorizer) token(ctx context.Context) (string, error) {
+func (c *Client) token(ctx context.Context) (string, error) {
+	a := c.oauth
 	var token *oauth2.Token
 	done := make(chan error, 1)
-	go func() {
+	c.spawn(func() {
 		source, err := a.handler.TokenSource(a.ctx)
 		if err == nil && source != nil {
 			token, err = source.Token()
 		}
 		done <- err
-	}()
+	})
 	select {
 	case <-ctx.Done():
 		return "", ctx.Err()
@@ -90,26 +90,37 @@ func (a *authorizer) token(ctx context.Context) (string, error) {
 func (c *Client) authorized(ctx context.Context, req Request) (*http.Response, *fault.Fault) {
 	flight := c.oauth.upcoming()
 	resp, f := c.withToken(ctx, req)
-	if f != nil || !req.Authorize || !isChallenge(resp) {
+	if f != nil || !req.Authorize || resp.StatusCode != http.StatusUnauthorized && resp.StatusCode != http.StatusForbidden {
 		return resp, f
 	}
-	f = &fault.Fault{NotRun: true, Status: resp.StatusCode}
-	flight.once.Do(func() { go c.oauth.authorize(flight, c.newRequest(ctx, req), resp) })
+	challenge := *resp
+	body, mayBeAnswer := peekBody(resp)
+	challenge.Body = io.NopCloser(bytes.NewReader(body))
+	if mayBeAnswer && resp.Header.Get("WWW-Authenticate") == "" {
+		return resp, nil
+	}
+	flight.once.Do(func() { c.spawn(func() { c.oauth.authorize(flight, c.newRequest(ctx, req), &challenge) }) })
+	var err error
 	select {
 	case <-ctx.Done():
-		f.Err = ctx.Err()
-		return nil, f
+		err = ctx.Err()
 	case <-flight.done:
+		err = flight.err
 	}
-	if flight.err != nil {
-		f.Err = fmt.Errorf("HTTP %d, and authorization failed: %w", f.Status, flight.err)
+	if mayBeAnswer && req.RunsTool {
+		return resp, nil // a tool may find half-way that it lacks a scope; the next call has it
+	}
+	_ = resp.Body.Close()
+	if err != nil {
+		f = fault.New(fault.Other, "HTTP %d, and authorization failed: %w", resp.StatusCode, err)
+		f.NotRun, f.Status = true, resp.StatusCode
 		return nil, f
 	}
 	return c.withToken(ctx, req)
 }
 
 func (c *Client) withToken(ctx context.Context, req Request) (*http.Response, *fault.Fault) {
-	token, err := c.oauth.token(ctx)
+	token, err := c.token(ctx)
 	if err != nil {
 		return nil, fault.New(fault.Other, "getting an OAuth token: %w", err).WithNotRun(true)
 	}
@@ -120,15 +131,20 @@ func (c *Client) withToken(ctx context.Context, req Request) (*http.Response, *f
 	return c.follow(ctx, req)
 }
 
-// isChallenge reports whether resp asks for authorization. It leaves the body
-// of a 401 or 403 in memory. One that answers a JSON-RPC request and names no
-// scheme is no challenge: the tool may have run.
-func isChallenge(resp *http.Response) bool {
-	if resp.StatusCode != http.StatusUnauthorized && resp.StatusCode != http.StatusForbidden {
-		return false
+// peekBody returns the start of resp's body, which can still be read in full,
+// and whether the body is, or may turn out to be, a JSON-RPC answer.
+func peekBody(resp *http.Response) (start []byte, mayBeAnswer bool) {
+	reply := Reply{Response: resp}
+	if reply.IsEventStream() {
+		return nil, true
 	}
-	body, _ := io.ReadAll(io.LimitReader(resp.Body, 1<<20))
-	_ = resp.Body.Close()
-	resp.Body = io.NopCloser(bytes.NewReader(body))
-	return resp.Header.Get("WWW-Authenticate") != "" || wire.Decode(body) == nil
+	start, whole, _ := reply.readStart()
+	resp.Body = struct {
+		io.Reader
+		io.Closer
+	}{io.MultiReader(bytes.NewReader(start), resp.Body), resp.Body}
+	if !whole {
+		return start, reply.mayBeJSON(start)
+	}
+	return start, wire.Decode(start) != nil
 }

@@ -12,13 +12,14 @@ import (
 type pool struct {
 	transport *http.Transport
 	dialer    net.Dialer
+	ctx       context.Context // ends the dials, which net/http detaches from their requests
 
 	mu    sync.Mutex
 	conns map[*pooledConn]struct{} // nil once closed
 }
 
-func newPool(dialTimeout time.Duration) *pool {
-	p := &pool{dialer: net.Dialer{Timeout: max(dialTimeout, 0)}, conns: map[*pooledConn]struct{}{}}
+func newPool(ctx context.Context, dialTimeout time.Duration) *pool {
+	p := &pool{ctx: ctx, dialer: net.Dialer{Timeout: max(dialTimeout, 0)}, conns: map[*pooledConn]struct{}{}}
 	p.transport = &http.Transport{
 		Proxy:               http.ProxyFromEnvironment,
 		DialContext:         p.dial,
@@ -34,6 +35,9 @@ func newPool(dialTimeout time.Duration) *pool {
 }
 
 func (p *pool) dial(ctx context.Context, network, addr string) (net.Conn, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(p.ctx, cancel)()
 	raw, err := p.dialer.DialContext(ctx, network, addr)
 	if err != nil {
 		return nil, err

@@ -28,11 +28,19 @@ var (
 		`|(unknown|expired|invalid|no valid|no such|stale).{0,20}session`)
 )
 
+// SaysSessionOver reports whether a server's text calls a session unknown or expired.
+func SaysSessionOver(text string) bool { return saysSessionOver.MatchString(text) }
+
 // A Verdict is what an irregular reply says about a request and its session.
 type Verdict struct {
 	Fault       *fault.Fault      // of kind Expired only for a provably stale session
 	Answer      *jsonrpc.Response // the request's answer, if the body is one after all
 	SessionOver bool              // the next request needs a new session
+}
+
+// Expiry returns the fault of the session, when it is over.
+func (v Verdict) Expiry() *fault.Fault {
+	return &fault.Fault{Kind: fault.Expired, Status: v.Fault.Status, Err: v.Fault.Err}
 }
 
 // Judge reads and closes a reply that is not the 2xx that the protocol calls
@@ -50,6 +58,9 @@ func (r *Reply) Judge(id jsonrpc.ID, hasSession bool, limit int) Verdict {
 		f.NotRun, f.Err = false, fmt.Errorf("%w: %w", f.Err, unreadErr)
 	case resp != nil && resp.ID == id:
 		f.NotRun, v.Answer = false, resp
+		if errors.As(resp.Error, new(*jsonrpc.Error)) {
+			f.Kind, f.Err = fault.Answered, resp.Error
+		}
 		v.SessionOver = v.SessionOver && !r.OK()
 	case hasSession && r.StatusCode == http.StatusNotFound,
 		hasSession && r.StatusCode == http.StatusBadRequest && mentionsSession.Match(start):
@@ -68,15 +79,27 @@ func (r *Reply) readIrregular(limit int) ([]byte, error) {
 		}
 		return event.Data, err
 	}
-	var body bytes.Buffer
-	_, err := io.CopyN(&body, r.Body, examinedBytes)
-	if errors.Is(err, io.EOF) || !bytes.HasPrefix(bytes.TrimSpace(body.Bytes()), []byte("{")) {
-		return body.Bytes(), nil
+	start, whole, err := r.readStart()
+	if whole || !r.mayBeJSON(start) {
+		return start, nil
 	}
+	body := bytes.NewBuffer(start)
 	if err == nil {
-		err = r.ReadAll(&body, limit)
+		err = r.ReadAll(body, limit)
 	}
 	return body.Bytes(), err
+}
+
+func (r *Reply) readStart() (start []byte, whole bool, err error) {
+	var body bytes.Buffer
+	_, err = io.CopyN(&body, r.Body, examinedBytes)
+	return body.Bytes(), errors.Is(err, io.EOF), err
+}
+
+// mayBeJSON reports whether a body of which only start is known may be an object.
+func (r *Reply) mayBeJSON(start []byte) bool {
+	start = bytes.TrimSpace(start)
+	return bytes.HasPrefix(start, []byte("{")) || len(start) == 0 && r.MediaType() == "application/json"
 }
 
 func (r *Reply) describe(body []byte) *fault.Fault {

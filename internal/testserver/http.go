@@ -2,7 +2,6 @@ package testserver
 
 import (
 	"bytes"
-	"context"
 	"encoding/json"
 	"io"
 	"net"
@@ -73,6 +72,7 @@ type Site struct {
 	handler func() http.Handler
 	script  atomic.Pointer[func(*Visit)]
 	real    atomic.Pointer[http.Handler]
+	open    sync.Map // of connections
 
 	mu      sync.Mutex
 	server  *http.Server
@@ -112,14 +112,19 @@ func (s *Site) Forget() {
 
 // Start listens again after Stop, at the same address.
 func (s *Site) Start() {
-	listener, err := net.Listen("tcp", s.addr)
-	if err != nil {
-		s.t.Error(err)
-		return
-	}
-	server := &http.Server{Handler: s, ConnContext: func(ctx context.Context, _ net.Conn) context.Context {
-		s.Connections.Add(1)
-		return ctx
+	var listener net.Listener
+	Eventually(s.t, s.addr+" to be free", func() bool {
+		listener, _ = net.Listen("tcp", s.addr)
+		return listener != nil
+	})
+	server := &http.Server{Handler: s, ConnState: func(conn net.Conn, state http.ConnState) {
+		switch state {
+		case http.StateNew:
+			s.Connections.Add(1)
+			s.open.Store(conn, nil)
+		case http.StateClosed:
+			s.open.Delete(conn)
+		}
 	}}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -127,12 +132,24 @@ func (s *Site) Start() {
 	s.serving.Go(func() { _ = server.Serve(listener) })
 }
 
-// Stop closes the listener and every connection.
+// Stop closes the listener and every connection. Close alone would not do: while
+// another test forks, its child holds a copy of each socket.
 func (s *Site) Stop() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if s.server == nil {
+		return
+	}
+	for conn := range s.open.Range {
+		_ = conn.(*net.TCPConn).CloseWrite()
+	}
 	_ = s.server.Close()
+	s.server = nil
 	s.serving.Wait()
+	Eventually(s.t, s.addr+" to refuse connections", func() bool {
+		conn, err := net.Dial("tcp", s.addr)
+		return err != nil || conn.Close() != nil
+	})
 }
 
 func (s *Site) ServeHTTP(w http.ResponseWriter, r *http.Request) {
