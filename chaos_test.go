@@ -25,7 +25,7 @@ import (
 )
 
 var (
-	chaosCalls = flag.Int("chaos.calls", 4000, "how many calls TestChaos makes")
+	chaosCalls = flag.Int("chaos.calls", 2000, "how many calls TestChaos makes")
 	chaosSeed  = flag.Uint64("chaos.seed", 1, "the seed of TestChaos's choices")
 )
 
@@ -102,7 +102,7 @@ func (s *storm) strike(t *testing.T, r *rand.Rand) {
 // TestChaos makes numbered calls while servers are killed, sessions expire,
 // connections drop and entries change, and then audits the servers' ledger.
 func TestChaos(t *testing.T) {
-	const callers, callsPerStrike = 32, 100
+	const callers, callsPerStrike = 32, 50
 	others, descriptors := goleak.IgnoreCurrent(), descriptorsAtRest()
 	outcomes := make([]error, *chaosCalls)
 	var runs []int

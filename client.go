@@ -57,11 +57,11 @@ func (s *session) sending(ctx context.Context, l *link, next mcp.MethodHandler, 
 		if isUse {
 			if lease, ok := s.server.borrow(s); ok {
 				defer lease.release(nil)
+				var cancel context.CancelCauseFunc
+				ctx, cancel = context.WithCancelCause(ctx)
+				defer cancel(nil)
+				defer s.cancelWithSession(cancel)()
 			}
-			var cancel context.CancelCauseFunc
-			ctx, cancel = context.WithCancelCause(ctx)
-			defer cancel(nil)
-			defer s.cancelWithSession(cancel)()
 		}
 	}
 	res, err := l.request(ctx, x, next, req)

@@ -171,6 +171,7 @@ func TestLoadConfigReportsEveryMistake(t *testing.T) {
 }
 
 func TestLoadConfigBadFiles(t *testing.T) {
+	t.Parallel()
 	for text, want := range map[string]string{
 		"/* a\ncomment */ {\"servers\": {\n\"a\": hunter2}}": "line 3",
 		"{\"servers\": {}}\n{}":                              "line 2",

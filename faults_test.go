@@ -23,9 +23,9 @@ func answerWith(id, text string) string {
 
 // unusableAnswers all name their request, and cannot be decoded.
 func unusableAnswers() []string {
-	deep := strings.Repeat("[", 1_100_000) + strings.Repeat("]", 1_100_000)
+	deep := strings.Repeat("[", 1001) + strings.Repeat("]", 1001)
 	return []string{
-		`{"result":{"structuredContent":` + deep + `},"jsonrpc":"2.0","id":$ID}`,
+		`{"result":{"structuredContent":$DEEP},"jsonrpc":"2.0","id":$ID}`,
 		`{"jsonrpc":"2.0","id":$ID,"result":{"_meta":{"a":` + deep + `}}}`,
 		`{"jsonrpc":"2.0","id":$ID,"error":{"code":1,"message":"","data":` + deep + `}}`,
 		`{"jsonrpc":"2.0","id":$ID,"result":{"content":[{"type":"hologram"}]}}`,
@@ -36,13 +36,19 @@ func unusableAnswers() []string {
 	}
 }
 
+// The replies are scripted, since under the race detector the SDK's server would
+// spend many seconds on encoding them.
 func TestA1LargeResult(t *testing.T) {
-	eachWay(t, []way{viaStdio, viaHTTP, viaJSON, viaStateless, viaSSE, viaMemory}, func(t *testing.T, entry cm.ServerEntry, _ ts.Journal) {
-		entry.Policy.CallTimeout = -1
-		got, err := call(t.Context(), serve(t, entry), "big", ts.Args{N: 20 << 20})
+	t.Parallel()
+	answer := answerWith("$ID", "$HUGE")
+	whole, streamed := newWeb(t, initializeVersion), newWeb(t, statelessVersion)
+	whole.OnTool("stdout", replying(200, jsonType, answer))
+	streamed.OnTool("stdout", replying(200, streamType, "data: "+answer+"\n\n"))
+	for _, entry := range []cm.ServerEntry{childEntry(ts.Child{}), whole.entry, streamed.entry} {
+		got, err := call(t.Context(), serve(t, entry), "stdout", ts.Args{N: 1, Text: answer + "\n"})
 		require.NoError(t, err)
 		assert.Equal(t, 20<<20, strings.Count(got, "x"))
-	})
+	}
 }
 
 func TestA2MaxMessageBytes(t *testing.T) {

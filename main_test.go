@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"flag"
 	"log/slog"
 	"net/http"
 	"sync"
@@ -31,6 +32,9 @@ func TestMain(m *testing.M) {
 	for _, run := range subprocesses {
 		run()
 	}
+	// Many tests spend their time waiting for a process, so let more run than
+	// there are cores. The command line can still say otherwise.
+	_ = flag.Set("test.parallel", "6")
 	goleak.VerifyTestMain(m)
 }
 

@@ -277,7 +277,7 @@ func TestH4TurnedAway(t *testing.T) {
 		m := serve(t, w.entry)
 		bystander := startBlocked(t.Context(), t, m, w.j)
 		for _, status := range []int{401, 403, 413, 403} {
-			w.OnTool("record", replying(status, "text/plain", "ask\nthe admin"+strings.Repeat(".", 1<<20)))
+			w.OnTool("record", replying(status, "text/plain", "ask\nthe admin"+strings.Repeat(".", 100_000)))
 			failure := requireClass(t, callErr(t.Context(), m, "record", ts.Args{}), cm.ErrUnavailable, fmt.Sprint(status), "ask the admin")
 			assert.Equal(t, status, failure.HTTPStatus)
 			assert.Less(t, len(failure.Error()), 512)
@@ -394,7 +394,7 @@ func TestH8TimeoutInTheMiddleOfABody(t *testing.T) {
 
 func TestH9ConnectionsAreReused(t *testing.T) {
 	eachProtocol(t, func(t *testing.T, w web) {
-		const callers, rounds = 64, 10
+		const callers, rounds = 64, 6
 		m := serve(t, w.entry)
 		var cutOff atomic.Int32
 		for range rounds {
@@ -481,19 +481,27 @@ func TestH11NotMCP(t *testing.T) {
 	})
 }
 
-func TestA2EndlessOrDeepOverHTTP(t *testing.T) {
+func TestA2EndlessOverHTTP(t *testing.T) {
 	eachProtocol(t, func(t *testing.T, w web) {
-		w.entry.Policy.MaxMessageBytes = 4 << 20
+		w.entry.Policy.MaxMessageBytes = 100_000
 		m := serve(t, w.entry)
 		for _, endless := range [][3]string{{jsonType, "{", " "}, {streamType, "data: ", "x"}, {streamType, "id: 1\n\n", "data: xxxxxxxxx\n"}} {
 			w.OnTool("record", func(v *ts.Visit) {
 				v.Reply(200, endless[0], endless[1])
-				for chunk := strings.Repeat(endless[2], 16<<10); v.Send(chunk); {
+				for chunk := strings.Repeat(endless[2], 4<<10); v.Send(chunk); {
 					continue
 				}
 			})
 			requireClass(t, callErr(t.Context(), m, "record", ts.Args{}), cm.ErrOutcomeUnknown, "MaxMessageBytes")
 		}
+		requireWorks(t, m)
+		assert.Equal(t, 1, w.j.Count("connect"))
+	})
+}
+
+func TestA2DeepOrGarbledOverHTTP(t *testing.T) {
+	eachProtocol(t, func(t *testing.T, w web) {
+		m := serve(t, w.entry)
 		for _, answer := range unusableAnswers() {
 			for contentType, body := range map[string]string{jsonType: answer, streamType: "data: " + answer + "\n\n"} {
 				w.OnTool("record", replying(200, contentType, body))

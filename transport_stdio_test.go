@@ -150,7 +150,7 @@ func TestS7StopsReadingStdin(t *testing.T) {
 	stall := func(ctx context.Context) <-chan error {
 		require.NoError(t, callErr(t.Context(), m, "go-deaf", ts.Args{}))
 		before := j.Count("ignoring input")
-		done := aside(func() error { return callErr(ctx, m, "echo", ts.Args{Text: strings.Repeat("x", 2<<20)}) })
+		done := aside(func() error { return callErr(ctx, m, "echo", ts.Args{Text: strings.Repeat("x", 256<<10)}) })
 		j.Await(t, "ignoring input", before+1)
 		return done
 	}

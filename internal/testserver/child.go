@@ -190,10 +190,10 @@ func addProcessTools(server *mcp.Server, j Journal, in *input) {
 		return "", nil
 	})
 	// The next two write Text to a stream N times, or for ever if N is negative.
-	// In Text, $ID stands for the request's.
+	// Text goes through expand.
 	for name, stream := range map[string]*os.File{"stdout": os.Stdout, "stderr": os.Stderr} {
 		Add(server, name, func(_ context.Context, req *mcp.CallToolRequest, a Args) (string, error) {
-			text := strings.ReplaceAll(a.Text, "$ID", fmt.Sprint(req.ID.Raw()))
+			text := expand(a.Text, fmt.Sprint(req.ID.Raw()))
 			for n := a.N; n != 0; n-- {
 				if _, err := stream.WriteString(text); err != nil {
 					return "", err

@@ -43,7 +43,7 @@ func (v *Visit) Run() *httptest.ResponseRecorder {
 	return recorder
 }
 
-// Reply sends a status and the start of a body, in which $ID is the request's.
+// Reply sends a status and the start of a body, which goes through expand.
 func (v *Visit) Reply(status int, contentType, body string) {
 	v.Header().Set("Content-Type", contentType)
 	v.WriteHeader(status)
@@ -52,7 +52,7 @@ func (v *Visit) Reply(status int, contentType, body string) {
 
 // Send flushes more of the body, and reports whether the client took it.
 func (v *Visit) Send(body string) bool {
-	_, err := v.Write(bytes.ReplaceAll([]byte(body), []byte("$ID"), v.ID))
+	_, err := io.WriteString(v, expand(body, string(v.ID)))
 	return err == nil && http.NewResponseController(v.ResponseWriter).Flush() == nil
 }
 

@@ -29,6 +29,18 @@ func Text(text string) *mcp.CallToolResult {
 	return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: text}}}
 }
 
+// expand fills in a scripted reply: $ID is the request's, $HUGE is 20 MiB of x,
+// and $DEEP is an array nested two million deep.
+func expand(text, id string) string {
+	if strings.Contains(text, "$HUGE") {
+		text = strings.ReplaceAll(text, "$HUGE", strings.Repeat("x", 20<<20))
+	}
+	if strings.Contains(text, "$DEEP") {
+		text = strings.ReplaceAll(text, "$DEEP", strings.Repeat("[", 2e6)+strings.Repeat("]", 2e6))
+	}
+	return strings.ReplaceAll(text, "$ID", id)
+}
+
 // Add gives server a tool that answers with text.
 func Add(server *mcp.Server, name string, run func(context.Context, *mcp.CallToolRequest, Args) (string, error)) {
 	server.AddTool(&mcp.Tool{Name: name, InputSchema: json.RawMessage(`{"type":"object"}`)},

@@ -6,6 +6,8 @@ import (
 	"unicode/utf16"
 	"unicode/utf8"
 	"unsafe"
+
+	"github.com/segmentio/encoding/ascii"
 )
 
 // closingQuote returns the index of the quote that ends the string whose first
@@ -31,14 +33,7 @@ func closingQuote(data []byte, start int) int {
 }
 
 // isPlain reports whether the inside of a string is printable ASCII with no escape.
-func isPlain(in []byte) bool {
-	for _, b := range in {
-		if b < ' ' || b > '~' || b == '\\' {
-			return false
-		}
-	}
-	return true
-}
+func isPlain(in []byte) bool { return bytes.IndexByte(in, '\\') < 0 && ascii.ValidPrint(in) }
 
 // escapes maps the byte after a backslash to the byte it stands for.
 var escapes = [256]byte{'"': '"', '\\': '\\', '/': '/', 'b': '\b', 'f': '\f', 'n': '\n', 'r': '\r', 't': '\t'}
@@ -46,6 +41,9 @@ var escapes = [256]byte{'"': '"', '\\': '\\', '/': '/', 'b': '\b', 'f': '\f', 'n
 // unquote decodes the inside of a JSON string. It reports false for anything
 // irregular, including broken Unicode, which a full decoder would repair.
 func unquote(in []byte) (string, bool) {
+	if isPlain(in) {
+		return string(in), true
+	}
 	if !utf8.Valid(in) {
 		return "", false
 	}
