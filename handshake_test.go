@@ -78,7 +78,7 @@ func TestRefusedHandshakeIsNotTheCallsRPCError(t *testing.T) {
 		server := ts.New("", nil)
 		server.AddReceivingMiddleware(func(mcp.MethodHandler) mcp.MethodHandler {
 			return func(ctx context.Context, method string, _ mcp.Request) (mcp.Result, error) {
-				if method != "initialize" {
+				if method == "server/discover" {
 					<-ctx.Done()
 				}
 				return nil, &jsonrpc.Error{Code: jsonrpc.CodeInternalError, Message: "licence expired"}
