@@ -24,12 +24,7 @@ func (m *Manager) CallTool(ctx context.Context, server, tool string, args any, o
 }
 
 func (m *Manager) callTool(ctx context.Context, server, tool string, args any, c *call) (*mcp.CallToolResult, error) {
-	req := &Request{Server: server, Method: methodCallTool, Name: tool}
-	encoded, err := shape.Arguments(args)
-	if err != nil {
-		return nil, errorFor(req, err)
-	}
-	req.Params = &mcp.CallToolParams{Name: tool, Arguments: encoded}
+	req := &Request{Server: server, Method: methodCallTool, Name: tool, Params: &mcp.CallToolParams{Name: tool, Arguments: args}}
 	return do[*mcp.CallToolResult](ctx, m, req, c)
 }
 
@@ -91,6 +86,17 @@ func (m *Manager) ListTools(ctx context.Context, server string, opts ...CallOpti
 		return nil, err
 	}
 	return res.Tools, nil
+}
+
+// encodeArguments replaces a tool's arguments with their JSON.
+func encodeArguments(params mcp.Params) error {
+	tool, ok := params.(*mcp.CallToolParams)
+	if !ok {
+		return nil
+	}
+	encoded, err := shape.Arguments(tool.Arguments)
+	tool.Arguments = encoded
+	return err
 }
 
 // dispatch makes the SDK calls that params stand for. On the stateless protocol

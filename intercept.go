@@ -9,8 +9,6 @@ import (
 	"slices"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
-
-	"github.com/mcp-suite/clientmanager/internal/shape"
 )
 
 // A Request is a call as an [Interceptor] sees it.
@@ -41,12 +39,16 @@ func (m *Manager) chain(interceptors []Interceptor) Invoker {
 		return nil
 	}
 	next := Invoker(func(ctx context.Context, req *Request) (mcp.Result, error) {
-		checked, err := recheck(*req)
-		if err != nil {
-			return nil, errorFor(req, err)
+		own := *req // an interceptor may use req again, even concurrently
+		if isNil(own.Params) {
+			return nil, errorFor(req, errors.New("an interceptor removed the request's Params"))
+		}
+		if params, ok := own.Params.(*mcp.CallToolParams); ok {
+			ownParams := *params
+			own.Params = &ownParams
 		}
 		c, _ := ctx.Value(callKey{}).(*call)
-		return m.invoke(ctx, checked, cmp.Or(c, new(call)))
+		return m.invoke(ctx, &own, cmp.Or(c, new(call)))
 	})
 	for _, interceptor := range slices.Backward(interceptors) {
 		if interceptor != nil {
@@ -56,22 +58,11 @@ func (m *Manager) chain(interceptors []Interceptor) Invoker {
 	return next
 }
 
-// recheck holds what interceptors made of a request to the rules for callers.
-func recheck(req Request) (*Request, error) {
-	if isNil(req.Params) {
-		return nil, errors.New("an interceptor removed the request's Params")
-	}
-	if params, ok := req.Params.(*mcp.CallToolParams); ok {
-		own := *params
-		args, err := shape.Arguments(own.Arguments)
-		own.Arguments, req.Params = args, &own
-		return &req, err
-	}
-	return &req, nil
-}
-
 func intercept[R mcp.Result](ctx context.Context, m *Manager, req *Request, c *call) (R, error) {
 	var none R
+	if err := encodeArguments(req.Params); err != nil { // so that they are the call's own copy
+		return none, errorFor(req, err)
+	}
 	ensureMeta(req.Params)
 	res, err := m.intercepted(context.WithValue(ctx, callKey{}, c), req)
 	if err == nil {

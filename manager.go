@@ -110,7 +110,18 @@ func (m *Manager) invoke(ctx context.Context, req *Request, c *call) (mcp.Result
 	}
 	defer m.leave()
 
-	limit := srv.begin().callTimeout(ctx)
+	policy, f := srv.begin()
+	if m.maxHops >= 0 && c.hops > m.maxHops {
+		f = notRun(fmt.Errorf("%w: MaxHops is %d; do these servers call each other in a loop?", ErrTooManyHops, m.maxHops))
+	}
+	if f != nil { // before any work is spent on the call
+		return nil, srv.recordFailure(classify(req, f, c.mayHaveRun.Load()))
+	}
+	if err := encodeArguments(req.Params); err != nil {
+		return nil, errorFor(req, err)
+	}
+
+	limit := policy.callTimeout(ctx)
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	if limit >= 0 {
@@ -119,17 +130,15 @@ func (m *Manager) invoke(ctx context.Context, req *Request, c *call) (mcp.Result
 		c.restartOnProgress(timer, limit)
 	}
 
-	var res mcp.Result
-	if m.maxHops >= 0 && c.hops > m.maxHops {
-		f = notRun(fmt.Errorf("%w: MaxHops is %d; do these servers call each other in a loop?", ErrTooManyHops, m.maxHops))
-	} else if res, f = c.deliver(ctx, cancel, srv, req.Params); f == nil {
+	res, f := c.deliver(ctx, cancel, srv, req.Params)
+	if f == nil {
 		return res, nil
 	}
 	err := classify(req, f, c.mayHaveRun.Load())
-	if ctx.Err() == nil || errors.Is(err, context.DeadlineExceeded) {
-		srv.recordFailure(err)
+	if ctx.Err() != nil && !errors.Is(err, context.DeadlineExceeded) {
+		return nil, err // a cancellation is no failure of the server's
 	}
-	return nil, err
+	return nil, srv.recordFailure(err)
 }
 
 // admit returns the named server, and counts a call for Shutdown to wait for.

@@ -55,19 +55,20 @@ func (srv *server) setStateLocked(state State) {
 	}
 }
 
-// begin counts a call and returns the policy for it.
-func (srv *server) begin() *Policy {
+// begin counts a call, and returns the policy for it or why it is refused.
+func (srv *server) begin() (*Policy, *fault.Fault) {
 	srv.mu.Lock()
 	defer srv.mu.Unlock()
 	srv.status.Calls++
-	return &srv.target.policy
+	return &srv.target.policy, srv.refusalLocked()
 }
 
-func (srv *server) recordFailure(err error) {
+func (srv *server) recordFailure(err error) error {
 	srv.mu.Lock()
 	defer srv.mu.Unlock()
 	srv.status.Failures++
 	srv.status.LastError = err
+	return err
 }
 
 // answered records that the server answered a request on s.

@@ -48,17 +48,12 @@ func backoff() {
 	gone := startChild("http")
 	check(m.Register(clientmanager.ServerEntry{Name: "down", URL: "http://" + gone.addr()}))
 	gone.stop()
-	refused := func(args any) func() {
-		return func() {
-			if _, err := m.CallTool(ctx, "down", "tool-64B", args); !errors.Is(err, clientmanager.ErrUnavailable) {
-				log.Panic(err)
-			}
+	rates := race(1, viaManager(m).checked("64B"), func() {
+		if _, err := m.CallTool(ctx, "down", "tool-64B", arguments); !errors.Is(err, clientmanager.ErrUnavailable) {
+			log.Panic(err)
 		}
-	}
-	rates := race(1, viaManager(m).checked("64B"), refused(nil), refused(arguments))
-	for i, title := range []string{"A call in backoff, without arguments", "A call in backoff, with the usual two-key map"} {
-		report(title, "%.0f ns, %.2f%% of a healthy HTTP call's %.0f µs", 1e9/rates[i+1], 100*rates[0]/rates[i+1], 1e6/rates[0])
-	}
+	})
+	report("A call to a server in backoff", "%.1f µs, %.2f%% of a healthy HTTP call's %.0f µs", 1e6/rates[1], 100*rates[0]/rates[1], 1e6/rates[0])
 }
 
 func registry() {
