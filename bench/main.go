@@ -18,8 +18,8 @@ import (
 )
 
 var (
-	rounds  = flag.Int("rounds", 21, "turns for each contender; the median counts")
-	turn    = flag.Duration("turn", 150*time.Millisecond, "the length of a turn")
+	rounds  = flag.Int("rounds", 61, "turns for each contender; the median counts")
+	turn    = flag.Duration("turn", 50*time.Millisecond, "the length of a turn")
 	only    = flag.String("only", "", "run only the rows that match this regular expression")
 	profile = flag.String("cpuprofile", "", "profile clientmanager alone into this file")
 )
