@@ -45,7 +45,7 @@ func (c Child) Command() (path string, env map[string]string) {
 		panic(err)
 	}
 	script, _ := json.Marshal(c)
-	return path, map[string]string{scriptVariable: string(script), "GORACE": "atexit_sleep_ms=0"}
+	return path, map[string]string{scriptVariable: string(script)}
 }
 
 // Cmd returns c as a command, for tests that start it themselves.
@@ -66,10 +66,14 @@ func Main() {
 	}
 	if err := c.run(); err != nil {
 		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
+		exit(1)
 	}
-	os.Exit(0)
+	exit(0)
 }
+
+// exit skips what os.Exit does in a test binary: the race detector's pause, and
+// coverage's warning on stderr.
+func exit(status int) { syscall.Exit(status) }
 
 func (c Child) run() error {
 	j := c.Journal
@@ -160,7 +164,7 @@ func (in *input) Read(b []byte) (int, error) {
 		switch c := in.child; {
 		case c.CrashEarly && strings.Contains(in.pending, "notifications/initialized") && c.Journal.Count("mended") == 0,
 			c.OnDiscover == "exit" && strings.Contains(in.pending, "server/discover"):
-			os.Exit(2)
+			exit(2)
 		case c.OnDiscover == "hang" && strings.Contains(in.pending, "server/discover"):
 			_, _ = io.Copy(io.Discard, in.lines)
 			return 0, io.EOF
@@ -181,7 +185,7 @@ func addProcessTools(server *mcp.Server, j Journal, in *input) {
 	Add(server, "crash", func(_ context.Context, _ *mcp.CallToolRequest, a Args) (string, error) {
 		if j.Write("crash"); int64(j.Count("crash")) <= a.N {
 			fmt.Fprintln(os.Stderr, a.Text)
-			os.Exit(3)
+			exit(3)
 		}
 		return "survived", nil
 	})
@@ -204,7 +208,7 @@ func addProcessTools(server *mcp.Server, j Journal, in *input) {
 	}
 	Add(server, "answer-and-exit", func(_ context.Context, req *mcp.CallToolRequest, _ Args) (string, error) {
 		fmt.Printf(`{"jsonrpc":"2.0","id":%v,"result":{"content":[{"type":"text","text":"bye"}]}}`, req.ID.Raw())
-		os.Exit(0)
+		exit(0)
 		return "", nil
 	})
 }
