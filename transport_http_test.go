@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -392,28 +393,35 @@ func TestH8TimeoutInTheMiddleOfABody(t *testing.T) {
 	})
 }
 
+// Each round needs 64 connections at once, and each stream ends only after its
+// call has returned. A stalled machine can cost a round its connections, but a
+// client that cuts streams or keeps few would lose them every time.
 func TestH9ConnectionsAreReused(t *testing.T) {
 	eachProtocol(t, func(t *testing.T, w web) {
-		const callers, rounds = 64, 6
+		const callers = 64
 		m := serve(t, w.entry)
-		var cutOff atomic.Int32
-		for range rounds {
-			returned, ended := make(chan struct{}), make(chan struct{}, callers)
+		var seen sync.Map // the client's end of each connection
+		ts.Eventually(t, "a round with no new connection", func() bool {
+			var reused atomic.Int32
+			var arrived, ended sync.WaitGroup
+			arrived.Add(callers)
+			ended.Add(callers)
+			returned := make(chan struct{})
 			w.OnTool("echo", func(v *ts.Visit) {
-				v.Reply(200, streamType, "data: "+answerWith("$ID", "hello")+"\n\n")
-				if <-returned; v.Request.Context().Err() != nil {
-					cutOff.Add(1)
+				defer ended.Done()
+				if _, old := seen.LoadOrStore(v.Request.RemoteAddr, true); old {
+					reused.Add(1)
 				}
-				ended <- struct{}{}
+				arrived.Done()
+				arrived.Wait()
+				v.Reply(200, streamType, "data: "+answerWith("$ID", "hello")+"\n\n")
+				<-returned
 			})
-			concurrently(callers, func(int) { requireWorks(t, m) })
+			concurrently(callers, func(int) { assert.NoError(t, callErr(t.Context(), m, "echo", ts.Args{})) })
 			close(returned)
-			for range callers {
-				<-ended
-			}
-		}
-		assert.Less(t, int(cutOff.Load()), callers*rounds/2, "streams were cut when their calls returned")
-		assert.Less(t, int(w.Connections.Load()), callers*rounds/2)
+			ended.Wait()
+			return reused.Load() == callers
+		})
 	})
 }
 

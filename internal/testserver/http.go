@@ -64,8 +64,7 @@ func (v *Visit) Hang() { <-v.Request.Context().Done() }
 
 // A Site is a loopback listener with a script in front of a real server.
 type Site struct {
-	URL         string
-	Connections atomic.Int64 // accepted so far
+	URL string
 
 	t       testing.TB
 	addr    string
@@ -120,7 +119,6 @@ func (s *Site) Start() {
 	server := &http.Server{Handler: s, ConnState: func(conn net.Conn, state http.ConnState) {
 		switch state {
 		case http.StateNew:
-			s.Connections.Add(1)
 			s.open.Store(conn, nil)
 		case http.StateClosed:
 			s.open.Delete(conn)
