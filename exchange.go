@@ -146,10 +146,8 @@ func (x *exchange) explain(ctx context.Context, l *link, err error) error {
 	f := x.fault
 	x.mu.Unlock()
 	switch {
-	case f != nil && f.Kind == fault.Answered:
-		return f
 	case ctx.Err() != nil:
-		return ctx.Err()
+		return ctx.Err() // even over an error from the server, which may answer the cancellation
 	case f != nil:
 		return f
 	case errors.Is(err, mcp.ErrConnectionClosed):

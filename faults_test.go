@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -100,4 +101,29 @@ func TestA4CallerCancels(t *testing.T) {
 		assert.Equal(t, 1, j.Count("connect"))
 		assert.Zero(t, m.Status()[0].Failures)
 	})
+}
+
+// A server may answer a cancellation with an error, which says nothing about how
+// far the tool got. Here the tool ends its caller's context itself, so that the
+// error and the cancellation arrive together.
+func TestA4ErrorAfterCancellationIsNoAnswer(t *testing.T) {
+	t.Parallel()
+	cancels := make(chan context.CancelFunc, 1)
+	server := ts.New("", nil)
+	ts.Add(server, "quit", func(context.Context, *mcp.CallToolRequest, ts.Args) (string, error) {
+		(<-cancels)()
+		return "", &jsonrpc.Error{Message: "Request cancelled"}
+	})
+	overHTTP, _ := httpEntry(t, server, initializeVersion, mcp.StreamableHTTPOptions{})
+	overSSE, _ := sseEntry(t, server)
+	for _, entry := range []cm.ServerEntry{{Name: "s", Server: server}, dialEntry(server), overHTTP, overSSE} {
+		m := serve(t, entry)
+		for range 50 {
+			ctx, cancel := context.WithCancel(t.Context())
+			cancels <- cancel
+			err := callErr(ctx, m, "quit", ts.Args{})
+			requireClass(t, err, cm.ErrOutcomeUnknown)
+			require.ErrorIs(t, err, context.Canceled)
+		}
+	}
 }
