@@ -9,7 +9,6 @@ import (
 	"math"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -110,7 +109,7 @@ func (m *Manager) invoke(ctx context.Context, req *Request, c *call) (mcp.Result
 	}
 	defer m.leave()
 
-	policy, f := srv.begin()
+	t, f := srv.begin()
 	if m.maxHops >= 0 && c.hops > m.maxHops {
 		f = notRun(fmt.Errorf("%w: MaxHops is %d; do these servers call each other in a loop?", ErrTooManyHops, m.maxHops))
 	}
@@ -121,13 +120,12 @@ func (m *Manager) invoke(ctx context.Context, req *Request, c *call) (mcp.Result
 		return nil, errorFor(req, err)
 	}
 
-	limit := policy.callTimeout(ctx)
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	if limit >= 0 {
-		timer := time.AfterFunc(limit, func() { cancel(timeoutError{"CallTimeout", limit}) })
+	if t.policy.timesCall(ctx) {
+		timer := t.timeouts.Start(cancel)
 		defer timer.Stop()
-		c.restartOnProgress(timer, limit)
+		c.restartOnProgress(timer)
 	}
 
 	res, f := c.deliver(ctx, cancel, srv, req.Params)

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"time"
+
+	"github.com/mcp-suite/clientmanager/internal/timeout"
 )
 
 // Policy holds the timeouts and limits for a server. Zero means the default,
@@ -53,12 +55,16 @@ func (p Policy) over(base Policy) Policy {
 	}
 }
 
-// callTimeout returns the limit on a call under ctx, which is negative for none.
-func (p Policy) callTimeout(ctx context.Context) time.Duration {
-	if _, ok := ctx.Deadline(); ok && p.CallTimeout == 0 {
-		return -1
-	}
-	return cmp.Or(p.CallTimeout, defaultCallTimeout)
+// timesCall reports whether a call under ctx has a CallTimeout.
+func (p Policy) timesCall(ctx context.Context) bool {
+	_, hasDeadline := ctx.Deadline()
+	return p.CallTimeout > 0 || p.CallTimeout == 0 && !hasDeadline
+}
+
+// newTimeouts returns the queue for the calls that timesCall picks.
+func (p Policy) newTimeouts() *timeout.Queue {
+	limit := cmp.Or(p.CallTimeout, defaultCallTimeout)
+	return timeout.New(limit, timeoutError{"CallTimeout", limit})
 }
 
 // A timeoutError names the Policy field that ran out.

@@ -3,12 +3,13 @@ package clientmanager
 import (
 	"context"
 	"crypto/rand"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcp-suite/clientmanager/internal/serial"
+	"github.com/mcp-suite/clientmanager/internal/timeout"
 )
 
 // maxProgressBacklog is how far a callback may fall behind before the oldest
@@ -21,25 +22,20 @@ type progressWatcher struct {
 	manager *Manager
 	token   string
 	queue   *serial.Queue[*mcp.ProgressNotificationParams]
-
-	mu    sync.Mutex
-	timer *time.Timer // the running CallTimeout, if any
-	limit time.Duration
+	timer   atomic.Pointer[timeout.Timer] // the latest CallTimeout, if any
 }
 
 func (m *Manager) watchProgress(c *call, params mcp.Params) *progressWatcher {
-	w := &progressWatcher{manager: m, token: rand.Text(), limit: -1, queue: serial.New(maxProgressBacklog, c.onProgress)}
+	w := &progressWatcher{manager: m, token: rand.Text(), queue: serial.New(maxProgressBacklog, c.onProgress)}
 	c.progress = w
 	ensureMeta(params)["progressToken"] = w.token
 	m.watchers.Store(w.token, w)
 	return w
 }
 
-func (c *call) restartOnProgress(timer *time.Timer, limit time.Duration) {
-	if w := c.progress; w != nil {
-		w.mu.Lock()
-		defer w.mu.Unlock()
-		w.timer, w.limit = timer, limit
+func (c *call) restartOnProgress(timer *timeout.Timer) {
+	if c.progress != nil {
+		c.progress.timer.Store(timer)
 	}
 }
 
@@ -51,11 +47,9 @@ func (m *Manager) routeProgress(params *mcp.ProgressNotificationParams) {
 		return
 	}
 	w, own := found.(*progressWatcher), *params
-	w.mu.Lock()
-	if w.timer != nil && w.timer.Stop() {
-		w.timer.Reset(w.limit)
+	if timer := w.timer.Load(); timer != nil {
+		timer.Restart()
 	}
-	w.mu.Unlock()
 	w.queue.Push(&own)
 }
 
@@ -63,9 +57,10 @@ func (m *Manager) routeProgress(params *mcp.ProgressNotificationParams) {
 // delivered only after a success, and within the call's limits.
 func (w *progressWatcher) stop(ctx context.Context, succeeded bool) {
 	w.manager.watchers.Delete(w.token)
-	w.mu.Lock()
-	limit := w.limit
-	w.mu.Unlock()
+	limit := time.Duration(-1)
+	if timer := w.timer.Load(); timer != nil {
+		limit = timer.Limit()
+	}
 	ctx, cancel := within(ctx, limit)
 	defer cancel()
 	defer context.AfterFunc(w.manager.ctx, cancel)()

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"maps"
 	"slices"
+
+	"github.com/mcp-suite/clientmanager/internal/timeout"
 )
 
 var errNilManager = errors.New("cannot register with a nil *Manager; use New")
@@ -137,14 +139,16 @@ func (m *Manager) inOrder() []*server {
 // A target is one version of a server's entry. It does not change.
 type target struct {
 	entry      ServerEntry
-	policy     Policy        // the entry's, over the manager's
-	given      *givenEnd     // from ConnectInMemory
-	slots      chan struct{} // one for each call under way; nil without MaxInFlight
-	superseded chan struct{} // wakes the calls that wait for a slot
+	policy     Policy         // the entry's, over the manager's
+	timeouts   *timeout.Queue // of its calls
+	given      *givenEnd      // from ConnectInMemory
+	slots      chan struct{}  // one for each call under way; nil without MaxInFlight
+	superseded chan struct{}  // wakes the calls that wait for a slot
 }
 
 func (m *Manager) newTarget(entry ServerEntry) *target {
 	t := &target{entry: entry.clone(), policy: entry.Policy.over(m.policy)}
+	t.timeouts = t.policy.newTimeouts()
 	if n := t.policy.MaxInFlight; n > 0 {
 		t.slots, t.superseded = make(chan struct{}, n), make(chan struct{})
 	}
@@ -152,6 +156,7 @@ func (m *Manager) newTarget(entry ServerEntry) *target {
 }
 
 func (t *target) supersede() {
+	t.timeouts.Close()
 	if t.superseded != nil {
 		close(t.superseded)
 	}

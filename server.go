@@ -55,12 +55,12 @@ func (srv *server) setStateLocked(state State) {
 	}
 }
 
-// begin counts a call, and returns the policy for it or why it is refused.
-func (srv *server) begin() (*Policy, *fault.Fault) {
+// begin counts a call, and returns its target or why it is refused.
+func (srv *server) begin() (*target, *fault.Fault) {
 	srv.mu.Lock()
 	defer srv.mu.Unlock()
 	srv.status.Calls++
-	return &srv.target.policy, srv.refusalLocked()
+	return srv.target, srv.refusalLocked()
 }
 
 func (srv *server) recordFailure(err error) error {
