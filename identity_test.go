@@ -109,7 +109,6 @@ func TestOAuthFailures(t *testing.T) {
 	requireToken(w.Site, w.j, "never")
 	requireClass(t, try(useless), cm.ErrUnavailable, "401", "token expired")
 	assert.EqualValues(t, 1, useless.count.Load())
-
 }
 
 func TestChallengeThatAnswersAToolIsNotResent(t *testing.T) {

@@ -61,6 +61,14 @@ func newOriginClient(t *target) (*httpx.Client, *url.URL) {
 	return client, base
 }
 
+// newPost returns the request that carries a message with the given MCP method.
+func newPost(method string, header http.Header, body []byte) httpx.Request {
+	return httpx.Request{
+		Method: http.MethodPost, Header: header, Body: body,
+		Authorize: method != methodCancelled, RunsTool: method == methodCallTool,
+	}
+}
+
 // closeOrigin lets pending cancellations go out, closes conn, which may end the
 // session on the server, and cuts off whatever is left after StopTimeout.
 func closeOrigin(l *link, client *httpx.Client, policy Policy, conn io.Closer) {
@@ -123,10 +131,7 @@ func (g *httpGuard) post(req *http.Request) (*http.Response, error) {
 	}
 
 	x.begin(sent.ID)
-	reply, f := g.client.Do(req.Context(), httpx.Request{
-		Method: http.MethodPost, Header: req.Header, Body: body,
-		Authorize: sent.Method != methodCancelled, RunsTool: sent.Method == methodCallTool,
-	})
+	reply, f := g.client.Do(req.Context(), newPost(sent.Method, req.Header, body))
 	var resp *http.Response
 	if f == nil {
 		resp, f = g.receive(req, x, sent.ID, reply)

@@ -85,10 +85,9 @@ func (c *sseConn) Write(ctx context.Context, msg jsonrpc.Message) error {
 		sent = new(jsonrpc.Request)
 	}
 	defer c.link.cancellations.sent(sent.Method)
-	reply, f := c.client.Do(ctx, httpx.Request{
-		Method: http.MethodPost, URL: c.endpoint, Header: jsonHeader, Body: wire.Append(nil, msg),
-		Authorize: sent.Method != methodCancelled, RunsTool: sent.Method == methodCallTool,
-	})
+	post := newPost(sent.Method, jsonHeader, wire.Append(nil, msg))
+	post.URL = c.endpoint
+	reply, f := c.client.Do(ctx, post)
 	if f != nil {
 		return f
 	}
