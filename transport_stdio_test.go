@@ -111,8 +111,9 @@ func TestS4CannotStart(t *testing.T) {
 func TestChildThatNeverAnswersShowsItsStderr(t *testing.T) {
 	t.Parallel()
 	var log logBook
-	m := newManager(t, cm.Options{Logger: log.logger()},
-		cm.ServerEntry{Name: "s", Command: "sh", Args: []string{"-c", "echo waiting for a login >&2; cat >/dev/null"}})
+	// The child reads first, so that its line shows the handshake to be under way.
+	const script = "read -r request; echo waiting for a login >&2; cat >/dev/null"
+	m := newManager(t, cm.Options{Logger: log.logger()}, cm.ServerEntry{Name: "s", Command: "sh", Args: []string{"-c", script}})
 	ctx, pass := newDeadline()
 	waiting := aside(func() error { return callErr(ctx, m, "echo", ts.Args{}) })
 	ts.Eventually(t, "stderr", func() bool { return strings.Contains(log.String(), "waiting for a login") })
