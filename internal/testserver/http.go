@@ -71,9 +71,10 @@ type Site struct {
 	handler func() http.Handler
 	script  atomic.Pointer[func(*Visit)]
 	real    atomic.Pointer[http.Handler]
-	open    sync.Map // of connections
-	tls     *TLS     // nil for plain HTTP
-	sockets sync.Map // of the *socket under each open connection
+	conns   sync.Map    // those that are open
+	tls     *TLS        // nil for plain HTTP
+	memory  *memoryPort // nil on loopback
+	sockets sync.Map    // of the *socket under each open connection
 	dialed  atomic.Int64
 
 	mu      sync.Mutex
@@ -88,12 +89,27 @@ func NewSite(t testing.TB, handler func() http.Handler) *Site {
 
 func startSite(t testing.TB, scheme string, tls *TLS, handler func() http.Handler) *Site {
 	s := &Site{t: t, addr: FreeAddr(t), handler: handler, tls: tls}
+	s.open(scheme)
+	return s
+}
+
+func (s *Site) open(scheme string) {
 	s.URL = scheme + "://" + s.addr + "/mcp"
 	s.Script((*Visit).Pass)
 	s.Forget()
 	s.Start()
-	t.Cleanup(s.Stop)
-	return s
+	s.t.Cleanup(s.Stop)
+}
+
+func (s *Site) listen() (listener net.Listener) {
+	if s.memory != nil {
+		return s.memory.listen()
+	}
+	Eventually(s.t, s.addr+" to be free", func() bool {
+		listener, _ = net.Listen("tcp", s.addr)
+		return listener != nil
+	})
+	return listener
 }
 
 // Script sets what happens to each request from now on.
@@ -118,17 +134,13 @@ func (s *Site) Forget() {
 
 // Start listens again after Stop, at the same address.
 func (s *Site) Start() {
-	var listener net.Listener
-	Eventually(s.t, s.addr+" to be free", func() bool {
-		listener, _ = net.Listen("tcp", s.addr)
-		return listener != nil
-	})
+	listener := s.listen()
 	server := &http.Server{Handler: s, ConnState: func(conn net.Conn, state http.ConnState) {
 		switch state {
 		case http.StateNew:
-			s.open.Store(conn, nil)
+			s.conns.Store(conn, nil)
 		case http.StateClosed:
-			s.open.Delete(conn)
+			s.conns.Delete(conn)
 		}
 	}}
 	s.mu.Lock()
@@ -146,12 +158,15 @@ func (s *Site) Stop() {
 	if s.server == nil {
 		return
 	}
-	for conn := range s.open.Range {
+	for conn := range s.conns.Range {
 		_ = conn.(interface{ CloseWrite() error }).CloseWrite()
 	}
 	_ = s.server.Close()
 	s.server = nil
 	s.serving.Wait()
+	if s.memory != nil {
+		return
+	}
 	Eventually(s.t, s.addr+" to refuse connections", func() bool {
 		conn, err := net.Dial("tcp", s.addr)
 		return err != nil || conn.Close() != nil

@@ -38,7 +38,7 @@ func (l socketListener) Accept() (net.Conn, error) {
 	return accepted, nil
 }
 
-// A socket is a TCP connection that can be silenced.
+// A socket is a connection that can be silenced.
 type socket struct {
 	net.Conn
 	site   *Site
@@ -64,7 +64,12 @@ func (s *socket) Write(b []byte) (int, error) {
 	return s.Conn.Write(b)
 }
 
-func (s *socket) CloseWrite() error { return s.Conn.(*net.TCPConn).CloseWrite() }
+func (s *socket) CloseWrite() error {
+	if tcp, ok := s.Conn.(*net.TCPConn); ok {
+		return tcp.CloseWrite()
+	}
+	return nil
+}
 
 func (s *socket) Close() error {
 	s.site.sockets.Delete(s)
