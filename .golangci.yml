@@ -29,7 +29,7 @@ linters:
             - { pkg: github.com/mcp-suite/clientmanager/internal/httpx, desc: the pool knows no transport }
             - { pkg: github.com/mcp-suite/clientmanager/internal/proc, desc: the pool knows no transport }
         client:
-          files: ["**/internal/client/**", "!$test"]
+          files: ["**/internal/client/**", "**/internal/handshake/**", "!$test"]
           deny:
             - { pkg: github.com/mcp-suite/clientmanager/internal/pool, desc: the pool is above the client }
             - { pkg: github.com/mcp-suite/clientmanager/internal/transport/, desc: the client knows no transport }
@@ -44,6 +44,7 @@ linters:
             - "**/internal/**"
             - "!**/internal/pool/**"
             - "!**/internal/client/**"
+            - "!**/internal/handshake/**"
             - "!**/internal/transport/**"
             - "!$test"
           deny:

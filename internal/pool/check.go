@@ -37,8 +37,11 @@ const (
 // It goes by what works, and never by how a refusal is worded.
 func (s *Session) check(ctx context.Context, r *recovery) (*Session, error) {
 	limit := s.target.Policy.ConnectTimeout
-	ctx, stopTimer := expiring(ctx, limit)
-	defer stopTimer()
+	if limit >= 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, limit, fault.Timeout("ConnectTimeout", limit))
+		defer cancel()
+	}
 	probeTime := longestProbe
 	if limit >= 0 {
 		probeTime = min(probeTime, limit/4)

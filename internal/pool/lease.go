@@ -178,7 +178,7 @@ func (p *Pool) awaitSession(ctx context.Context, app *applicant) (*Session, erro
 
 		s := got.session
 		// A watch looks again, because the session may be one that brings no notifications.
-		if err = got.await(ctx); err == nil && s != nil && got.work == s.handshake && (!app.listens || !isDeaf(s.target, s.client)) {
+		if err = got.await(ctx); err == nil && s != nil && got.work == s.handshake && (!app.listens || !s.connecting.CanUpgrade(s.client)) {
 			return s, nil // even if it has been retired since, so that every waiter makes progress
 		}
 		if s != nil {

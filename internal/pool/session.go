@@ -11,6 +11,7 @@ import (
 
 	"github.com/mcp-suite/clientmanager/internal/client"
 	"github.com/mcp-suite/clientmanager/internal/fault"
+	"github.com/mcp-suite/clientmanager/internal/handshake"
 	"github.com/mcp-suite/clientmanager/internal/transport"
 	"github.com/mcp-suite/clientmanager/internal/wait"
 )
@@ -30,13 +31,13 @@ type Session struct {
 	cancel context.CancelCauseFunc
 	tasks  sync.WaitGroup // the goroutines that run waits for
 
-	handshake *pending
-	retired   chan struct{} // closed when it takes no new calls
-	drained   chan struct{} // closed when it is retired and has no users
-	stopped   chan struct{}
+	connecting *handshake.Handshake
+	handshake  *pending
+	retired    chan struct{} // closed when it takes no new calls
+	drained    chan struct{} // closed when it is retired and has no users
+	stopped    chan struct{}
 
 	// The rest is guarded by the Pool's mu. Once the handshake is done, client is fixed.
-	link     *transport.Link // of the latest handshake
 	client   *client.Client
 	users    int        // leases
 	calls    cancelList // of those leases
@@ -50,7 +51,7 @@ type Session struct {
 // the identity's current one.
 func (p *Pool) startSessionLocked(id *identity, credentials Credentials, listens bool) *Session {
 	s := &Session{
-		pool: p, target: p.target, identity: id, credentials: credentials, log: p.owner.Log,
+		pool: p, target: p.target, identity: id, credentials: credentials, log: p.owner.Log.With("server", p.status.Server),
 		listens: listens || client.HasHandlers(p.target.Options), handshake: newPending(credentials.Header),
 		retired: make(chan struct{}), drained: make(chan struct{}), stopped: make(chan struct{}),
 	}
@@ -59,14 +60,36 @@ func (p *Pool) startSessionLocked(id *identity, credentials Credentials, listens
 		p.sessions = map[*Session]struct{}{}
 	}
 	p.sessions[s] = struct{}{}
-	name, listens := p.status.Server, s.listens
-	p.owner.Sessions.Go(func() { s.run(name, listens) })
+	s.connecting = s.newHandshake()
+	p.owner.Sessions.Go(s.run)
 	return s
 }
 
-func (s *Session) run(server string, listens bool) {
-	s.log = s.log.With("server", server)
-	c, err := s.connect(listens)
+func (s *Session) newHandshake() *handshake.Handshake {
+	t := s.target
+	h := &handshake.Handshake{
+		Open: t.Connector.Open, ConnectsOnce: t.ConnectsOnce, Timeout: t.Policy.ConnectTimeout,
+		Version: t.Version, Listens: s.listens, Header: s.credentials.Header,
+		Settings: transport.Settings{
+			Log: s.log, ConnectTimeout: t.Policy.ConnectTimeout, StopTimeout: t.Policy.StopTimeout,
+			MaxMessageBytes: t.Policy.MaxMessageBytes, Env: s.credentials.Env, Go: s.tasks.Go,
+		},
+		Client: client.Config{
+			Info: s.pool.owner.ClientInfo, Options: t.Options, Configure: t.Configure, Borrow: s.borrow, HeaderFor: s.headerFor,
+		},
+	}
+	if t.HasFallback {
+		h.OpenFallback = t.Connector.OpenFallback
+	}
+	return h
+}
+
+// canUpgrade reports whether a watch should try to replace s with a session that
+// can bring notifications.
+func (s *Session) canUpgrade() bool { return !s.listens && s.connecting.CanUpgrade(s.client) }
+
+func (s *Session) run() {
+	c, err := s.connecting.Run(s.ctx)
 	switch {
 	case err == nil:
 		s.log.Debug("connected to an MCP server", "protocol", c.Version())
@@ -159,16 +182,12 @@ func (s *Session) retireLocked(why error) {
 // explainWait returns the error of a call that gave up waiting for s.
 func (s *Session) explainWait(ctx context.Context) error {
 	s.pool.mu.Lock()
-	link, connected := s.link, s.client != nil
+	connected := s.client != nil
 	s.pool.mu.Unlock()
-	switch {
-	case connected:
+	if connected {
 		return fault.NotRun(fmt.Errorf("waiting to connect again: %w: the server has not answered", fault.Interrupted(ctx)))
-	case link == nil:
-		return fault.NotRun(fmt.Errorf("waiting to connect: %w: the connection has not opened", fault.Interrupted(ctx)))
 	}
-	f := fault.Of(link.Interrupted(ctx, transport.Mark{})).WithNotRun(true)
-	return f.Reworded("waiting to connect (at %s): %w", link.Step(), f.Err)
+	return s.connecting.ExplainWait(ctx)
 }
 
 // serve watches a connected session until it has no more work to do.
@@ -242,8 +261,8 @@ func (s *Session) keepAlive(interval time.Duration, threshold int) {
 // stop releases everything. Closing the client waits for users' handlers, which
 // may ignore cancellation, so that wait is bounded.
 func (s *Session) stop(c *client.Client) {
-	if s.link != nil {
-		s.link.Close()
+	if link := s.connecting.Link(); link != nil {
+		link.Close()
 	}
 	s.cancel(nil)
 	if c != nil {

@@ -1,12 +1,16 @@
-package pool
+// Package handshake connects a session. It finds a transport and a protocol version
+// that the server accepts, which may take several tries.
+package handshake
 
 import (
 	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"net/http"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -19,89 +23,116 @@ import (
 
 const noLimit time.Duration = -1
 
-type opener func(context.Context, transport.Settings) (transport.Conn, error)
+// An Opener opens a connection. Its context lasts as long as the session, unless
+// the attempt is given up.
+type Opener func(context.Context, transport.Settings) (transport.Conn, error)
 
-// connect makes one attempt to connect, which may take several handshakes. With
-// listens, it prefers a protocol on which the server can send notifications.
-func (s *Session) connect(listens bool) (*client.Client, error) {
-	t := s.target
-	ctx, stopTimer := expiring(s.ctx, t.Policy.ConnectTimeout)
+// A Handshake is one attempt to connect.
+type Handshake struct {
+	Open         Opener
+	OpenFallback Opener // opens an older transport; nil if there is none
+	ConnectsOnce bool   // there can be no second connection
+	Timeout      time.Duration
+
+	Version string // the protocol version that the user asked for, or ""
+	Listens bool   // prefer a protocol on which the server can speak unasked
+
+	Header   http.Header        // of the identity that the session is for
+	Settings transport.Settings // each connection gets its own Headers and Trail
+	Client   client.Config      // each try sets the Version
+
+	link atomic.Pointer[transport.Link]
+}
+
+// Link returns the link of the latest try, or nil. The caller must close it, even
+// if Run has failed.
+func (h *Handshake) Link() *transport.Link { return h.link.Load() }
+
+// Run connects. ctx must last as long as the session.
+func (h *Handshake) Run(ctx context.Context) (*client.Client, error) {
+	ctx, stopTimer := expiring(ctx, h.Timeout)
 	defer stopTimer()
 	start := time.Now()
 
-	c, err := s.negotiate(ctx, t.Connector.Open)
-	if err != nil && t.HasFallback && mayBeOldTransport(fault.Of(err)) {
-		if older, olderErr := s.negotiate(ctx, openWithin(t.Connector.OpenFallback, patienceAfter(start))); olderErr == nil {
+	c, err := h.negotiate(ctx, h.Open)
+	if err != nil && h.OpenFallback != nil && mayBeOldTransport(fault.Of(err)) {
+		if older, olderErr := h.negotiate(ctx, openWithin(h.OpenFallback, patienceAfter(start))); olderErr == nil {
 			c, err = older, nil
 		}
 	}
-	if err == nil && listens && isDeaf(t, c) {
-		c, err = s.upgrade(ctx, c, patienceAfter(start))
+	if err == nil && h.Listens && h.CanUpgrade(c) {
+		c, err = h.upgrade(ctx, c, patienceAfter(start))
 	}
 	if err != nil {
 		// The next attempt should not get a connection that may be dead, or that
 		// leads to a broken replica.
-		if f := fault.Of(err); s.link != nil && (f.Silent || f.Kind == fault.Dropped) {
-			s.link.RenewConnections()
+		if f := fault.Of(err); h.Link() != nil && (f.Silent || f.Kind == fault.Dropped) {
+			h.Link().RenewConnections()
 		}
 		return nil, err
 	}
-	if listener, ok := c.Link.Conn.(transport.Listener); ok && client.HasHandlers(t.Options) && !transport.IsStateless(c.Version()) {
+	if listener, ok := c.Link.Conn.(transport.Listener); ok && client.HasHandlers(h.Client.Options) && !transport.IsStateless(c.Version()) {
 		listener.Listen(ctx) // for the life of the session
 	}
 	return c, nil
 }
 
+// ExplainWait returns the error of a call whose ctx ended while it waited for Run.
+func (h *Handshake) ExplainWait(ctx context.Context) error {
+	link := h.Link()
+	if link == nil {
+		return fault.NotRun(fmt.Errorf("waiting to connect: %w: the connection has not opened", fault.Interrupted(ctx)))
+	}
+	f := fault.Of(link.Interrupted(ctx, transport.Mark{})).WithNotRun(true)
+	return f.Reworded("waiting to connect (at %s): %w", link.Step(), f.Err)
+}
+
+// CanUpgrade reports whether the server may have no way to speak unasked on c, and
+// may have one on the stateless protocol.
+func (h *Handshake) CanUpgrade(c *client.Client) bool {
+	return h.Version == "" && c.Link.IsSessionless() && c.Version() == transport.InitializeVersion
+}
+
 // upgrade replaces c with a session on the stateless protocol, or else with another
 // like c. The session is then used for a long time, so passing trouble gets a few tries.
-func (s *Session) upgrade(ctx context.Context, c *client.Client, patience time.Duration) (_ *client.Client, err error) {
+func (h *Handshake) upgrade(ctx context.Context, c *client.Client, patience time.Duration) (_ *client.Client, err error) {
 	const tries = 3
 	var pacer wait.Pacer
 	for try := 1; ; try++ {
 		if err == nil {
-			s.tasks.Go(c.Close)
+			h.Settings.Go(c.Close)
 		}
-		c, err = s.handshakeOnce(ctx, s.target.Connector.Open, transport.StatelessVersion, patience)
+		c, err = h.once(ctx, h.Open, transport.StatelessVersion, patience)
 		mayPass := err == nil && c.MissedDiscover() || err != nil && fault.Of(err).IsTemporary()
 		if !mayPass || try == tries || !wait.Sleep(ctx, pacer.Next(0)) {
 			break
 		}
 	}
 	if err != nil {
-		return s.handshakeOnce(ctx, s.target.Connector.Open, transport.InitializeVersion, noLimit)
+		return h.once(ctx, h.Open, transport.InitializeVersion, noLimit)
 	}
 	return c, nil
 }
-
-// isDeaf reports whether the server has no way to speak unasked on c, and may have
-// one on the stateless protocol.
-func isDeaf(t *Target, c *client.Client) bool {
-	return t.Version == "" && c.Link.IsSessionless() && c.Version() == transport.InitializeVersion
-}
-
-// canUpgrade reports whether a watch should try to replace s with a session that
-// can bring notifications.
-func (s *Session) canUpgrade() bool { return !s.listens && isDeaf(s.target, s.client) }
 
 // negotiate finds a protocol version that the server accepts on one transport.
 //
 // By default it opens with initialize, though the SDK and the specification open
 // with server/discover, because that request hangs or kills some older servers.
-func (s *Session) negotiate(ctx context.Context, open opener) (*client.Client, error) {
-	version := cmp.Or(s.target.Version, transport.InitializeVersion)
+func (h *Handshake) negotiate(ctx context.Context, open Opener) (*client.Client, error) {
+	version := cmp.Or(h.Version, transport.InitializeVersion)
 	start, limit := time.Now(), noLimit
-	if transport.IsStateless(version) && !s.target.ConnectsOnce {
-		limit = s.target.Policy.ConnectTimeout >> 1 // half, and still negative if off
+	if transport.IsStateless(version) && !h.ConnectsOnce {
+		limit = h.Timeout >> 1 // half, and still negative if off
 	}
-	c, err := s.handshakeOnce(ctx, open, version, limit)
+	c, err := h.once(ctx, open, version, limit)
 	if err == nil || ctx.Err() != nil {
 		return c, err
 	}
 	// The SDK turns to initialize by itself if the server answers server/discover.
 	// One that hangs or exits on it needs a new connection.
 	hungOrExited := errors.Is(err, context.DeadlineExceeded) || fault.Of(err).Kind == fault.Lost
-	if transport.IsStateless(version) && hungOrExited && !s.target.ConnectsOnce {
-		if c, err = s.handshakeOnce(ctx, open, transport.InitializeVersion, noLimit); err == nil {
+	if transport.IsStateless(version) && hungOrExited && !h.ConnectsOnce {
+		if c, err = h.once(ctx, open, transport.InitializeVersion, noLimit); err == nil {
 			return c, nil
 		}
 	}
@@ -110,7 +141,7 @@ func (s *Session) negotiate(ctx context.Context, open opener) (*client.Client, e
 		return nil, err
 	}
 	for _, other := range otherVersions(refusal, version) {
-		c, otherErr := s.handshakeOnce(ctx, open, other, patienceAfter(start))
+		c, otherErr := h.once(ctx, open, other, patienceAfter(start))
 		if otherErr == nil {
 			return c, nil
 		}
@@ -158,7 +189,7 @@ func mayBeOldTransport(f *fault.Fault) bool {
 		f.Status == http.StatusBadRequest && f.RPCError == nil
 }
 
-func openWithin(open opener, limit time.Duration) opener {
+func openWithin(open Opener, limit time.Duration) Opener {
 	return func(ctx context.Context, settings transport.Settings) (transport.Conn, error) {
 		ctx, stopTimer := expiring(ctx, limit)
 		defer stopTimer()
@@ -177,37 +208,34 @@ func expiring(parent context.Context, limit time.Duration) (ctx context.Context,
 	return ctx, time.AfterFunc(limit, func() { cancel(fault.Timeout("ConnectTimeout", limit)) }).Stop
 }
 
-// handshakeOnce makes one handshake, on a new connection if there can be one.
-func (s *Session) handshakeOnce(ctx context.Context, open opener, version string, limit time.Duration) (*client.Client, error) {
+// once makes one try, on a new connection if there can be one.
+func (h *Handshake) once(ctx context.Context, open Opener, version string, limit time.Duration) (*client.Client, error) {
 	ctx, stopTimer := expiring(ctx, limit)
 	defer stopTimer()
-	if s.link == nil || !s.target.ConnectsOnce {
-		if err := s.replaceLink(ctx, open); err != nil && ctx.Err() != nil {
+	if h.Link() == nil || !h.ConnectsOnce {
+		if err := h.replaceLink(ctx, open); err != nil && ctx.Err() != nil {
 			return nil, fault.New(fault.Other, "no answer to the handshake: %w: the connection did not open", fault.Interrupted(ctx))
 		} else if err != nil {
 			return nil, err
 		}
 	}
-	return client.Connect(ctx, s.link, client.Config{
-		Info: s.pool.owner.ClientInfo, Options: s.target.Options, Configure: s.target.Configure, Version: version,
-		Borrow: s.borrow, HeaderFor: s.headerFor,
-	})
+	config := h.Client
+	config.Version = version
+	return client.Connect(ctx, h.Link(), config)
 }
 
-func (s *Session) replaceLink(ctx context.Context, open opener) error {
-	if ctx.Err() != nil || s.link != nil && !wait.RunUntil(ctx, s.link.Close) {
+func (h *Handshake) replaceLink(ctx context.Context, open Opener) error {
+	if old := h.Link(); ctx.Err() != nil || old != nil && !wait.RunUntil(ctx, old.Close) {
 		return ctx.Err()
 	}
-	policy, headers := s.target.Policy, transport.NewAcceptedHeaders(s.credentials.Header)
-	settings := transport.Settings{
-		Log: s.log, ConnectTimeout: policy.ConnectTimeout, StopTimeout: policy.StopTimeout, MaxMessageBytes: policy.MaxMessageBytes,
-		Env: s.credentials.Env, Headers: headers, Trail: transport.NewTrail(s.log, headers), Go: s.tasks.Go,
-	}
+	settings := h.Settings
+	settings.Headers = transport.NewAcceptedHeaders(h.Header)
+	settings.Trail = transport.NewTrail(settings.Log, settings.Headers)
 	conn, err := open(ctx, settings)
-	s.pool.mu.Lock()
-	defer s.pool.mu.Unlock()
-	if s.link = nil; err == nil {
-		s.link = transport.NewLink(conn, settings)
+	if err != nil {
+		h.link.Store(nil)
+		return err
 	}
-	return err
+	h.link.Store(transport.NewLink(conn, settings))
+	return nil
 }
