@@ -145,7 +145,7 @@ func TestFloodOnStderrIsDrained(t *testing.T) {
 	assert.Contains(t, log.String(), `level=DEBUG msg="stderr of an MCP server" server=s line="last words"`)
 }
 
-func TestChildThatStopsReadingHoldsNoCaller(t *testing.T) {
+func TestChildThatStopsReadingHoldsNoCallerAndIsKept(t *testing.T) {
 	m, j := serveChild(t, ts.Child{}, cm.Policy{})
 	stall := func(ctx context.Context) <-chan error {
 		require.NoError(t, callErr(t.Context(), m, "go-deaf", ts.Args{}))
@@ -154,7 +154,7 @@ func TestChildThatStopsReadingHoldsNoCaller(t *testing.T) {
 		j.Await(t, "ignoring input", before+1)
 		return done
 	}
-	first := pidOf(t, m)
+	pid := pidOf(t, m)
 	running := startBlocked(t.Context(), t, m, j)
 	ctx, pass := newDeadline()
 	stalled := stall(ctx)
@@ -162,17 +162,16 @@ func TestChildThatStopsReadingHoldsNoCaller(t *testing.T) {
 	ts.Eventually(t, "the call behind it", func() bool { return m.Status()[0].InFlight == 3 })
 	pass()
 	require.ErrorIs(t, <-stalled, context.DeadlineExceeded)
-	require.NoError(t, <-behind, "nothing of it was written, so it is resent")
-	second := pidOf(t, m)
-	assert.NotEqual(t, first, second)
+	j.Write("read again")
+	require.NoError(t, <-behind)
+	assert.Equal(t, pid, pidOf(t, m), "a caller who gave up in the middle of a write cost the child")
 	j.Write("release")
-	require.NoError(t, <-running, "a call that was already running keeps its answer")
-	awaitGone(t, first)
+	require.NoError(t, <-running)
 
 	stalled = stall(t.Context())
 	require.NoError(t, m.Close())
 	require.ErrorIs(t, <-stalled, cm.ErrClosed)
-	assert.False(t, ts.Exists(second))
+	assert.False(t, ts.Exists(pid))
 }
 
 func TestDeathIsNoticedWhileADescendantHoldsStdout(t *testing.T) {

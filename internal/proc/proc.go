@@ -89,33 +89,12 @@ func (p *Process) supervise(cmd *exec.Cmd, started chan<- error) {
 // Read reads the child's stdout, which ends when the child does.
 func (p *Process) Read(b []byte) (int, error) { return p.stdout.Read(b) }
 
-// Write writes to the child's stdin until ctx ends. Calls must not overlap.
-func (p *Process) Write(ctx context.Context, b []byte) (int, error) {
-	if n := writeNow(p.stdin, b); n > 0 {
-		if n == len(b) {
-			return n, nil
-		}
-		more, err := p.writeWaiting(ctx, b[n:])
-		return n + more, err
-	}
-	return p.writeWaiting(ctx, b)
-}
+// Write writes to the child's stdin, and waits for room in the pipe until Stop.
+func (p *Process) Write(b []byte) (int, error) { return p.stdin.Write(b) }
 
-func (p *Process) writeWaiting(ctx context.Context, b []byte) (int, error) {
-	interrupted := make(chan struct{})
-	stop := context.AfterFunc(ctx, func() {
-		defer close(interrupted)
-		if p.stdin.SetWriteDeadline(time.Unix(1, 0)) != nil {
-			closeAll(p.stdin) // Windows pipes have no deadlines
-		}
-	})
-	n, err := p.stdin.Write(b)
-	if !stop() {
-		<-interrupted
-		_ = p.stdin.SetWriteDeadline(time.Time{})
-	}
-	return n, err
-}
+// WriteNow writes as much as fits into the child's stdin without waiting, which on
+// Windows is nothing.
+func (p *Process) WriteNow(b []byte) int { return max(writeNow(p.stdin, b), 0) }
 
 // Exit waits until the child has exited and Stderr holds its last words, and
 // says how it ended. It reports false if ctx ends first.
@@ -137,9 +116,6 @@ func (p *Process) Exit(ctx context.Context) (how string, ok bool) {
 
 // Stderr returns the last few KiB that the child wrote there.
 func (p *Process) Stderr() string { return p.tail.String() }
-
-// HangUp closes stdin and stdout, which ends any Read or Write.
-func (p *Process) HangUp() { closeAll(p.stdin, p.stdout.file) }
 
 // Stop ends the whole tree. It closes stdin, then terminates, then kills,
 // and waits up to step after each. A negative step waits without limit.

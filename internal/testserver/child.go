@@ -174,8 +174,12 @@ func (in *input) Read(b []byte) (int, error) {
 			return 0, err
 		}
 		if in.deaf.Load() {
-			in.child.Journal.Write("ignoring input")
-			time.Sleep(time.Hour)
+			j := in.child.Journal
+			j.Write("ignoring input")
+			for j.Count("read again") < j.Count("ignoring input") || j.Count("ignoring input") == 0 { // which it is without a journal
+				time.Sleep(5 * time.Millisecond)
+			}
+			in.deaf.Store(false)
 		}
 		in.pending, _ = in.lines.ReadString('\n')
 		switch c := in.child; {
@@ -206,6 +210,7 @@ func addProcessTools(server *mcp.Server, j Journal, in *input) {
 		}
 		return "survived", nil
 	})
+	// go-deaf stops the reading of stdin, until "read again" is in the journal.
 	Add(server, "go-deaf", func(context.Context, *mcp.CallToolRequest, Args) (string, error) {
 		in.deaf.Store(true)
 		return "", nil

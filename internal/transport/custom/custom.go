@@ -12,7 +12,6 @@ import (
 	"reflect"
 	"strings"
 	"sync"
-	"sync/atomic"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -27,8 +26,9 @@ const (
 	// The SDK's transports wrap an error with this code around a failed write
 	// that leaves the connection usable.
 	codeRejected = -32005
-	// A connection is given up when this many writes have outlived their callers.
-	maxStuckWrites = 64
+	// A write may outlive its caller, so only this many run at once. Over HTTP, one
+	// lasts until its reply begins.
+	maxWrites = 1024
 	// A user's Close may take as many steps as stopping a child process does.
 	closeSteps = 3
 )
@@ -78,7 +78,7 @@ type Options struct {
 
 // Wrap returns the Conn that owns a user's connection.
 func Wrap(user mcp.Connection, opts Options, settings transport.Settings) transport.Conn {
-	c := &conn{user: user, opts: opts, settings: settings}
+	c := &conn{user: user, opts: opts, settings: settings, writing: make(chan struct{}, maxWrites)}
 	c.reading, c.stopReading = context.WithCancel(context.Background())
 	// The SDK's streamable HTTP connection learns the protocol version through an
 	// unexported method, which any wrapper would hide.
@@ -94,7 +94,7 @@ type conn struct {
 	settings    transport.Settings
 	reading     context.Context
 	stopReading context.CancelFunc
-	stuck       atomic.Int32
+	writing     chan struct{} // holds a value for each running write
 
 	mu     sync.Mutex
 	closed bool
@@ -102,26 +102,23 @@ type conn struct {
 }
 
 func (c *conn) Send(ctx context.Context, out transport.Outgoing) error {
-	if c.stuck.Load() >= maxStuckWrites {
-		return fault.New(fault.Lost, "the connection takes no more messages").WithNotRun(true)
+	select {
+	case c.writing <- struct{}{}:
+	case <-ctx.Done():
+		return fault.NotRun(ctx.Err())
 	}
 	var err error
-	var abandoned atomic.Bool
 	done := make(chan struct{})
 	started := c.startWrite(func() {
 		err = c.user.Write(ctx, out.Message)
+		<-c.writing
 		close(done)
-		if abandoned.Swap(true) {
-			c.stuck.Add(-1)
-		}
 	})
 	switch {
 	case !started:
+		<-c.writing
 		return fault.Of(c.opts.WhenClosed).WithNotRun(true)
 	case !wait.ForClose(ctx, done):
-		if !abandoned.Swap(true) {
-			c.stuck.Add(1)
-		}
 		return ctx.Err()
 	case err == nil:
 		return nil

@@ -4,6 +4,7 @@ package stdio
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -71,7 +72,7 @@ func Open(cmd Command, settings transport.Settings) (transport.Conn, error) {
 	return c, nil
 }
 
-// A conn reads and writes on its callers' goroutines, and has none itself.
+// A conn reads and writes on its callers' goroutines, unless the pipe is full.
 type conn struct {
 	child       *proc.Process
 	private     secret.List
@@ -84,36 +85,52 @@ type conn struct {
 	broken error // why nothing more may be written
 }
 
+// Send never leaves half a line, which would make the pipe useless. If the caller
+// gives up while the child is not reading, the write goes on without it.
 func (c *conn) Send(ctx context.Context, out transport.Outgoing) error {
 	if !c.takeTurn(ctx) {
 		return fault.NotRun(ctx.Err())
 	}
-	defer func() { <-c.turn }()
-	if ctx.Err() != nil {
-		return fault.NotRun(ctx.Err())
-	}
-	if c.broken != nil {
-		return fault.Of(c.broken).WithNotRun(true)
+	if refusal := cmp.Or(ctx.Err(), c.broken); refusal != nil {
+		c.endTurn()
+		return fault.Of(refusal).WithNotRun(true)
 	}
 	line := append(wire.Append(c.buf[:0], out.Message), '\n')
 	if cap(line) <= keptBufferSize {
 		c.buf = line
 	}
-	n, err := c.child.Write(ctx, line)
+	written := c.child.WriteNow(line)
+	if written == len(line) {
+		c.endTurn()
+		return nil
+	}
+	done := make(chan error, 1)
+	go func() { // Close waits for it, by taking the turn
+		defer c.endTurn()
+		done <- c.finishLine(line, written)
+	}()
+	select {
+	case err := <-done:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (c *conn) finishLine(line []byte, written int) error {
+	n, err := c.child.Write(line[written:])
 	switch {
 	case err == nil:
 		return nil
-	case errors.Is(err, os.ErrDeadlineExceeded) && n == 0:
-		return fault.NotRun(ctx.Err())
-	case ctx.Err() != nil:
-		c.broken = fault.New(fault.Closed, "the process stopped reading in the middle of a message")
 	case errors.Is(err, os.ErrClosed):
 		c.broken = transport.ErrClosed
 	default:
-		c.broken = c.explainClosed(ctx, "stdin")
+		c.broken = c.explainClosed("stdin")
 	}
-	return fault.Of(c.broken).WithNotRun(n == 0)
+	return fault.Of(c.broken).WithNotRun(written+n == 0)
 }
+
+func (c *conn) endTurn() { <-c.turn }
 
 func (c *conn) takeTurn(ctx context.Context) bool {
 	select {
@@ -139,12 +156,12 @@ func (c *conn) Receive() (jsonrpc.Message, error) {
 	case errors.Is(err, os.ErrClosed):
 		return nil, transport.ErrClosed
 	}
-	return nil, c.explainClosed(context.Background(), "stdout")
+	return nil, c.explainClosed("stdout")
 }
 
 // explainClosed says why a pipe closed, by the child's exit if that follows.
-func (c *conn) explainClosed(ctx context.Context, pipe string) error {
-	ctx, cancel := context.WithTimeout(ctx, exitGrace)
+func (c *conn) explainClosed(pipe string) error {
+	ctx, cancel := context.WithTimeout(context.Background(), exitGrace)
 	defer cancel()
 	text, exited := c.child.Exit(ctx)
 	if !exited {
@@ -160,7 +177,11 @@ func (c *conn) explainClosed(ctx context.Context, pipe string) error {
 func (c *conn) stderr() string { return c.private.Hide(c.child.Stderr()) }
 
 // Close stops the child in steps, each of which has its own StopTimeout.
-func (c *conn) Close(context.Context) { c.child.Stop(c.stopTimeout) }
+func (c *conn) Close(context.Context) {
+	c.child.Stop(c.stopTimeout)
+	c.turn <- struct{}{}
+	c.endTurn()
+}
 
 func (c *conn) ExplainSilence() (hint, stderr string) {
 	if line := c.stdout.unfinishedLine(); line != "" {
