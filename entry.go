@@ -248,7 +248,7 @@ func (e ServerEntry) checkProtocol() error {
 // transport are in the files named transport_*.go.
 type connector struct {
 	entry       ServerEntry // a clone
-	connections *httpx.Pools
+	connections *httpx.Origins
 	given       *givenTransport // from ConnectInMemory
 	accept      inmem.Acceptor  // from package clientmanagertest
 }

@@ -55,7 +55,7 @@ type Manager struct {
 	intercepted Invoker              // the interceptors around invoke; nil without any
 	changes     *queue.Queue[Status] // nil without OnStateChange
 	owner       pool.Owner
-	connections httpx.Pools
+	connections httpx.Origins
 	bindings    bindings
 
 	cancelSessions context.CancelCauseFunc

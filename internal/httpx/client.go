@@ -42,7 +42,7 @@ type Config struct {
 	OwnCookies     bool         // use an empty cookie jar in place of the Client's
 	OAuth          auth.OAuthHandler
 	ConnectTimeout time.Duration // for a dial or an authorization; none if negative
-	Pools          *Pools
+	Origins        *Origins
 }
 
 // A Client talks to the origin for one session, until it is closed.
@@ -51,7 +51,7 @@ type Client struct {
 	header  http.Header
 	host    string
 	secrets secret.List
-	pool    *pool
+	origin  *origin
 	oauth   *authorizer // nil without OAuth
 
 	user          *http.Client                               // a copy of the user's, or nil
@@ -73,7 +73,7 @@ func New(cfg Config) *Client {
 	target.User = nil
 	c := &Client{
 		url: &target, header: http.Header{}, secrets: append(secret.InURL(cfg.URL), secret.InHeader(cfg.Header)...),
-		pool: cfg.Pools.acquire(cfg.URL, cfg.ConnectTimeout), open: map[*Reply]struct{}{},
+		origin: cfg.Origins.acquire(cfg.URL, cfg.ConnectTimeout), open: map[*Reply]struct{}{},
 	}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	if user := cfg.URL.User; user != nil {
@@ -87,7 +87,7 @@ func New(cfg Config) *Client {
 	if cfg.Client != nil {
 		user := *cfg.Client
 		if user.Transport == nil {
-			user.Transport = c.pool
+			user.Transport = c.origin
 		}
 		if user.Jar != nil && cfg.OwnCookies {
 			user.Jar, _ = cookiejar.New(nil) // it never fails
@@ -115,7 +115,7 @@ func (c *Client) Close(ctx context.Context) {
 	for reply := range open {
 		reply.cancel()
 	}
-	c.pool.release()
+	c.origin.release()
 	wait.RunUntil(ctx, c.tasks.Wait)
 }
 
@@ -135,8 +135,8 @@ func (c *Client) spawn(f func()) bool {
 // connections, and the next request asks for its own to be closed afterwards. On
 // HTTP/2, that stops new requests from joining a connection that is still busy.
 func (c *Client) RenewConnections() {
-	if c.user == nil || c.user.Transport == c.pool {
-		c.pool.renew()
+	if c.user == nil || c.user.Transport == c.origin {
+		c.origin.renew()
 		return
 	}
 	c.user.CloseIdleConnections()
@@ -154,7 +154,7 @@ func (c *Client) HasSpareConnection() bool {
 }
 
 // Streams counts the streams that the origin's sessions have opened ahead of need.
-func (c *Client) Streams() *atomic.Int32 { return &c.pool.streams }
+func (c *Client) Streams() *atomic.Int32 { return &c.origin.streams }
 
 // A Request is sent to the Client's origin, and nowhere else.
 type Request struct {
@@ -201,7 +201,7 @@ func (c *Client) send(ctx context.Context, req Request) (*http.Response, error) 
 	}
 	for pause := time.Duration(0); ctx.Err() == nil; pause = min(2*pause+time.Millisecond, longestRefusalPause) {
 		var conns connObserver
-		resp, err := c.roundTrip(c.newRequest(conns.observe(ctx, &c.pool.warming), req))
+		resp, err := c.roundTrip(c.newRequest(conns.observe(ctx, &c.origin.warming), req))
 		switch {
 		case err == nil:
 			if w := conns.warmUp.Load(); w != nil {
@@ -223,7 +223,7 @@ func (c *Client) send(ctx context.Context, req Request) (*http.Response, error) 
 
 func (c *Client) roundTrip(req *http.Request) (*http.Response, error) {
 	if c.user == nil {
-		return c.pool.RoundTrip(req)
+		return c.origin.RoundTrip(req)
 	}
 	req.Close = c.retireNext.Load() && c.retireNext.Swap(false)
 	resp, err := c.user.Do(req)

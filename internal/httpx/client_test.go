@@ -73,10 +73,10 @@ func TestHTTP2RequestIsRepeatedOnlyIfRefused(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			target, requests := serveHTTP2(t, test.first)
-			c := New(Config{URL: target, Pools: new(Pools)})
+			c := New(Config{URL: target, Origins: new(Origins)})
 			defer c.Close(t.Context())
-			c.pool.transport.Load().Protocols = new(http.Protocols)
-			c.pool.transport.Load().Protocols.SetUnencryptedHTTP2(true)
+			c.origin.transport.Load().Protocols = new(http.Protocols)
+			c.origin.transport.Load().Protocols.SetUnencryptedHTTP2(true)
 
 			reply, err := c.Do(t.Context(), Request{Method: http.MethodPost, Body: []byte("{}")})
 			assert.Equal(t, test.requests, requests.Load())
@@ -92,6 +92,6 @@ func TestHTTP2RequestIsRepeatedOnlyIfRefused(t *testing.T) {
 }
 
 func TestIdleConnectionsAreDroppedBeforeServersDropThem(t *testing.T) {
-	idle := new(pool).newTransport().IdleConnTimeout
+	idle := new(origin).newTransport().IdleConnTimeout
 	assert.True(t, 0 < idle && idle < 5*time.Second)
 }
