@@ -1,6 +1,7 @@
 package clientmanager
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -8,6 +9,7 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -55,7 +57,7 @@ func Call[Out any](ctx context.Context, m *Manager, server, tool string, args an
 		out, err = shape.Decode[Out](res)
 	}
 	if err != nil {
-		return out, &Error{Server: server, Method: transport.MethodCallTool, Name: tool, Err: c.HideSecrets(err)}
+		return out, &Error{Server: server, Method: transport.MethodCallTool, Name: tool, Err: c.hideSecrets(err)}
 	}
 	return out, nil
 }
@@ -220,10 +222,29 @@ var skipCache = CallOption{func(c *call) { c.SkipCache = true }}
 // A call holds the options of one call.
 type call struct {
 	pool.Call
+	tries      *tries // nil unless interceptors may make it more than once
 	strict     bool
 	meta       mcp.Meta
 	hops       int
 	onProgress func(*mcp.ProgressNotificationParams)
+}
+
+// tries is what all the tries at one call have in common, when an interceptor calls
+// next more than once, even concurrently.
+type tries struct {
+	mayHaveRun atomic.Bool
+	answered   atomic.Pointer[call]
+}
+
+func (c *call) mayHaveRun() bool {
+	return c.MayHaveRun() || c.tries != nil && c.tries.mayHaveRun.Load()
+}
+
+func (c *call) hideSecrets(err error) error {
+	if c.tries != nil {
+		c = cmp.Or(c.tries.answered.Load(), c)
+	}
+	return c.HideSecrets(err)
 }
 
 func newCall(opts []CallOption) *call {

@@ -1,7 +1,6 @@
 package clientmanager
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -52,8 +51,18 @@ func (m *Manager) chain(interceptors []Interceptor) Invoker {
 			ownParams := *params
 			own.Params = &ownParams
 		}
-		c, _ := ctx.Value(callKey{}).(*call)
-		return m.invoke(ctx, &own, cmp.Or(c, new(call)))
+		try := call{tries: new(tries)}
+		if c, ok := ctx.Value(callKey{}).(*call); ok {
+			try = *c
+		}
+		res, err := m.invoke(ctx, &own, &try)
+		if try.MayHaveRun() {
+			try.tries.mayHaveRun.Store(true)
+		}
+		if err == nil {
+			try.tries.answered.Store(&try)
+		}
+		return res, err
 	})
 	for _, interceptor := range slices.Backward(interceptors) {
 		if interceptor != nil {
@@ -70,6 +79,7 @@ func intercept[R mcp.Result](ctx context.Context, m *Manager, req *Request, c *c
 		return none, errorFor(req, err)
 	}
 	ensureMeta(req.Params)
+	c.tries = new(tries)
 	res, err := m.intercepted(context.WithValue(ctx, callKey{}, c), req)
 	if err == nil {
 		if typed, ok := res.(R); ok && !isNil(res) {

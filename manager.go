@@ -121,7 +121,7 @@ func send[R mcp.Result](ctx context.Context, m *Manager, req *Request, c *call) 
 func (m *Manager) invoke(ctx context.Context, req *Request, c *call) (mcp.Result, error) {
 	sessions, err := m.beginCall(req.Server)
 	if err != nil {
-		return nil, classify(req, err, c.MayHaveRun())
+		return nil, classify(req, err, c.mayHaveRun())
 	}
 	defer m.endCall()
 
@@ -139,7 +139,7 @@ func (m *Manager) invoke(ctx context.Context, req *Request, c *call) (mcp.Result
 		}
 	}
 	cancelled := fault.Of(err).Cancelled
-	if err = classify(req, err, c.MayHaveRun()); !cancelled {
+	if err = classify(req, err, c.mayHaveRun()); !cancelled {
 		sessions.RecordFailure(err)
 	}
 	return nil, err

@@ -36,7 +36,7 @@ type Config struct {
 
 	// Borrow is told of a request that a user makes on the session itself. It
 	// returns the context for the request, and a function to call when that ends.
-	Borrow func(context.Context) (context.Context, func(error))
+	Borrow func(context.Context, http.Header) (context.Context, func(error))
 	// HeaderFor returns the identity's headers for such a request.
 	HeaderFor func(context.Context) (http.Header, error)
 }
@@ -185,7 +185,7 @@ func (c *Client) nameStep(err error) error {
 // MissedDiscover reports whether the handshake turned to initialize only because
 // server/discover met trouble that may pass.
 func (c *Client) MissedDiscover() bool {
-	return c.discoverErr != nil && fault.Of(c.discoverErr).IsTemporary()
+	return c.discoverErr != nil && fault.Of(c.discoverErr).MayPass()
 }
 
 // Version returns the protocol version that was agreed.

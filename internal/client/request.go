@@ -16,6 +16,7 @@ import (
 	"github.com/mcp-suite/clientmanager/internal/decode"
 	"github.com/mcp-suite/clientmanager/internal/fault"
 	"github.com/mcp-suite/clientmanager/internal/transport"
+	"github.com/mcp-suite/clientmanager/internal/wait"
 	"github.com/mcp-suite/clientmanager/internal/wire"
 )
 
@@ -71,20 +72,40 @@ func (c *Client) intercept(ctx context.Context, method string, req mcp.Request) 
 	if err != nil {
 		return nil, err
 	}
-	ctx, finish := c.Link.WithAttempt(ctx, own), func(error) {}
-	if c.established.Load() {
-		ctx, finish = c.config.Borrow(ctx)
+	ctx = c.Link.WithAttempt(ctx, own)
+	if !c.established.Load() {
+		return c.handshakeRequest(ctx, own, params)
 	}
+	ctx, finish := c.config.Borrow(ctx, own.Header)
 	res, err := c.request(ctx, own, params)
-	switch {
-	case err == nil:
-	case ctx.Err() != nil:
+	if err != nil && ctx.Err() != nil {
 		err = ctx.Err()
-	case method == transport.MethodDiscover && !c.established.Load():
-		c.discoverErr = err
 	}
 	finish(err)
 	return res, err
+}
+
+// handshakeRequest makes a request of the handshake. The SDK turns to initialize
+// whatever happens to server/discover, so trouble that may pass gets a few tries first.
+func (c *Client) handshakeRequest(ctx context.Context, a *transport.Attempt, params mcp.Params) (mcp.Result, error) {
+	const tries = 3
+	if c.discoverErr != nil && fault.Of(c.discoverErr).RetryAfter > 0 {
+		return nil, fault.NotRun(errors.New("the server has asked for a pause"))
+	}
+	var pacer wait.Pacer
+	for try := 1; ; try++ {
+		res, err := c.request(ctx, a, params)
+		switch f := fault.Of(err); {
+		case err != nil && ctx.Err() != nil:
+			return nil, ctx.Err()
+		case err == nil || a.Method != transport.MethodDiscover:
+			return res, err
+		case try == tries || !f.MayPass() || f.Kind == fault.Unreachable || f.RetryAfter > 0:
+			c.discoverErr = err
+			return nil, err
+		}
+		wait.Sleep(ctx, pacer.Next(0))
+	}
 }
 
 // newAttempt returns the Attempt for a request that came without one.
@@ -191,10 +212,11 @@ func (c *Client) roundTripBySDK(ctx context.Context, a *transport.Attempt, param
 	}
 	res, err := c.sendNext(ctx, a.Method, &mcp.ClientRequest[mcp.Params]{Session: c.sdk.Load(), Params: params})
 	if err == nil {
-		c.Link.Trail.Hear()
+		c.Link.Trail.Answered()
 		return res, nil
 	}
 	if c.opaque != nil && ctx.Err() == nil {
+		c.Link.Trail.Answered()
 		a.MarkFailed(c.interpret(err))
 	}
 	if _, failure := a.Latest(); failure != nil {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"log/slog"
+	"net/http"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -65,7 +66,7 @@ func connect(t *testing.T, version string, failure error) *payments {
 	link := transport.NewLink(&p.conn, settings)
 	p.Client, err = client.Connect(t.Context(), link, client.Config{
 		Info: &mcp.Implementation{Name: "test"}, Version: version,
-		Borrow: func(ctx context.Context) (context.Context, func(error)) { return ctx, func(error) {} },
+		Borrow: func(ctx context.Context, _ http.Header) (context.Context, func(error)) { return ctx, func(error) {} },
 	})
 	require.NoError(t, err)
 	t.Cleanup(func() {

@@ -52,7 +52,7 @@ func TestNoDescendantOfALauncherSurvivesClose(t *testing.T) {
 	}
 }
 
-func TestFrozenChildIsReplaced(t *testing.T) {
+func TestFrozenChildIsReplacedWhenNoCallFromBeforeWaitsForIt(t *testing.T) {
 	eachWay(t, []way{viaStdio, viaStdio.stateless()}, func(t *testing.T, entry cm.ServerEntry, j ts.Journal) {
 		entry.Policy = cm.Policy{ConnectTimeout: 3 * time.Second, StopTimeout: 100 * time.Millisecond}
 		m := serve(t, entry)
@@ -67,12 +67,15 @@ func TestFrozenChildIsReplaced(t *testing.T) {
 		pass()
 		requireClass(t, <-hasty, cm.ErrOutcomeUnknown, "deadline")
 
-		ts.Eventually(t, "the probe", func() bool { return !m.IsConnected("s") })
-		require.ErrorContains(t, m.Status()[0].LastError, "sent nothing")
-		assert.NotEqual(t, frozen, pidOf(t, m))
-		assert.True(t, ts.Running(frozen), "a call is still waiting for it")
+		time.Sleep(entry.Policy.ConnectTimeout + 500*time.Millisecond) // the point is that nothing happens
+		require.True(t, m.IsConnected("s"), "the child may be at work on the call that still waits for it")
 		giveUp()
 		require.ErrorIs(t, <-patient, context.Canceled)
+
+		ts.Eventually(t, "the check", func() bool { return !m.IsConnected("s") })
+		ts.Eventually(t, "its verdict", func() bool { return m.Status()[0].State == cm.StateDown })
+		require.ErrorContains(t, m.Status()[0].LastError, "sent nothing")
+		assert.NotEqual(t, frozen, pidOf(t, m))
 		awaitGone(t, frozen)
 	})
 }

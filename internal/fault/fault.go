@@ -49,7 +49,7 @@ type Fault struct {
 	// BlamesSession is set if the server's words call the session unknown. Unless
 	// the Kind is Stale, they are only a hint.
 	BlamesSession bool
-	// Silent is set if the caller stopped waiting and the server had sent nothing.
+	// Silent is set if the caller stopped waiting and the server had answered nothing meanwhile.
 	Silent bool
 	// Cancelled is set if the call was cancelled, which is no failure of the server's.
 	Cancelled bool
@@ -109,6 +109,10 @@ func (f *Fault) IsTemporary() bool {
 	}
 	return f.Status/100 == 5 && f.Status != http.StatusNotImplemented
 }
+
+// MayPass is IsTemporary for a request that the server may not know. Some servers
+// answer every such request with 500.
+func (f *Fault) MayPass() bool { return f.IsTemporary() && f.Status != http.StatusInternalServerError }
 
 // IsTrouble reports whether a request failed for another reason than what it asked for.
 func (f *Fault) IsTrouble() bool { return f.IsTemporary() || f.RefusesCredentials() }

@@ -41,7 +41,8 @@ type Handshake struct {
 	Settings transport.Settings // each connection gets its own Headers and Trail
 	Client   client.Config      // each try sets the Version
 
-	link atomic.Pointer[transport.Link]
+	link        atomic.Pointer[transport.Link]
+	provisional bool
 }
 
 // Link returns the link of the latest try, or nil. The caller must close it, even
@@ -64,13 +65,9 @@ func (h *Handshake) Run(ctx context.Context) (*client.Client, error) {
 		c, err = h.upgrade(ctx, c, patienceAfter(start))
 	}
 	if err != nil {
-		// The next attempt should not get a connection that may be dead, or that
-		// leads to a broken replica.
-		if f := fault.Of(err); h.Link() != nil && (f.Silent || f.Kind == fault.Dropped) {
-			h.Link().RenewConnections()
-		}
 		return nil, err
 	}
+	h.provisional = (h.provisional || c.MissedDiscover()) && c.Link.IsSessionless()
 	if listener, ok := c.Link.Conn.(transport.Listener); ok && client.HasHandlers(h.Client.Options) && !transport.IsStateless(c.Version()) {
 		listener.Listen(ctx) // for the life of the session
 	}
@@ -93,25 +90,19 @@ func (h *Handshake) CanUpgrade(c *client.Client) bool {
 	return h.Version == "" && c.Link.IsSessionless() && c.Version() == transport.InitializeVersion
 }
 
-// upgrade replaces c with a session on the stateless protocol, or else with another
-// like c. The session is then used for a long time, so passing trouble gets a few tries.
-func (h *Handshake) upgrade(ctx context.Context, c *client.Client, patience time.Duration) (_ *client.Client, err error) {
-	const tries = 3
-	var pacer wait.Pacer
-	for try := 1; ; try++ {
-		if err == nil {
-			h.Settings.Go(c.Close)
-		}
-		c, err = h.once(ctx, h.Open, transport.StatelessVersion, patience)
-		mayPass := err == nil && c.MissedDiscover() || err != nil && fault.Of(err).IsTemporary()
-		if !mayPass || try == tries || !wait.Sleep(ctx, pacer.Next(0)) {
-			break
-		}
+// IsProvisional reports whether Run settled for an older protocol than it wanted
+// because of trouble that may pass, and with a session that has no ID to lose.
+func (h *Handshake) IsProvisional() bool { return h.provisional }
+
+// upgrade replaces c with a session on the stateless protocol, or else with another like c.
+func (h *Handshake) upgrade(ctx context.Context, c *client.Client, patience time.Duration) (*client.Client, error) {
+	h.Settings.Go(c.Close)
+	c, err := h.once(ctx, h.Open, transport.StatelessVersion, patience)
+	if err == nil {
+		return c, nil
 	}
-	if err != nil {
-		return h.once(ctx, h.Open, transport.InitializeVersion, noLimit)
-	}
-	return c, nil
+	h.provisional = fault.Of(err).MayPass()
+	return h.once(ctx, h.Open, transport.InitializeVersion, noLimit)
 }
 
 // negotiate finds a protocol version that the server accepts on one transport.

@@ -56,7 +56,6 @@ type Client struct {
 
 	user          *http.Client                               // a copy of the user's, or nil
 	checkRedirect func(*http.Request, []*http.Request) error // the user's
-	retireNext    atomic.Bool                                // see RenewConnections
 
 	ctx    context.Context // ends at Close
 	cancel context.CancelFunc
@@ -73,7 +72,7 @@ func New(cfg Config) *Client {
 	target.User = nil
 	c := &Client{
 		url: &target, header: http.Header{}, secrets: append(secret.InURL(cfg.URL), secret.InHeader(cfg.Header)...),
-		origin: cfg.Origins.acquire(cfg.URL, cfg.ConnectTimeout), open: map[*Reply]struct{}{},
+		origin: cfg.Origins.acquire(cfg), open: map[*Reply]struct{}{},
 	}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	if user := cfg.URL.User; user != nil {
@@ -86,13 +85,13 @@ func New(cfg Config) *Client {
 	c.host = c.header.Get("Host")
 	if cfg.Client != nil {
 		user := *cfg.Client
-		if user.Transport == nil {
+		if c.origin.wrapped == nil {
 			user.Transport = c.origin
 		}
 		if user.Jar != nil && cfg.OwnCookies {
 			user.Jar, _ = cookiejar.New(nil) // it never fails
 		}
-		user.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+		user.CheckRedirect = leaveRedirects
 		c.user, c.checkRedirect = &user, cfg.Client.CheckRedirect
 	}
 	if cfg.OAuth != nil {
@@ -129,18 +128,12 @@ func (c *Client) spawn(f func()) bool {
 	return c.open != nil
 }
 
-// RenewConnections makes further requests use new network connections.
-//
-// A user's transport cannot be replaced. It is asked to close its idle
-// connections, and the next request asks for its own to be closed afterwards. On
-// HTTP/2, that stops new requests from joining a connection that is still busy.
-func (c *Client) RenewConnections() {
-	if c.user == nil || c.user.Transport == c.origin {
-		c.origin.renew()
-		return
+// DropConnections gives up the origin's connections, for all its clients.
+func (c *Client) DropConnections() {
+	if c.user != nil {
+		c.user.CloseIdleConnections()
 	}
-	c.user.CloseIdleConnections()
-	c.retireNext.Store(true)
+	c.origin.dropConnections()
 }
 
 // HasSpareConnection reports false if an open stream would take the only
@@ -149,8 +142,7 @@ func (c *Client) HasSpareConnection() bool {
 	if c.user == nil {
 		return true
 	}
-	transport, ok := c.user.Transport.(*http.Transport)
-	return !ok || transport.MaxConnsPerHost != 1
+	return c.origin.supplied == nil || c.origin.supplied.MaxConnsPerHost != 1
 }
 
 // Streams counts the streams that the origin's sessions have opened ahead of need.
@@ -165,6 +157,9 @@ type Request struct {
 	Body      []byte
 	Authorize bool // a challenge may start the OAuth flow
 	RunsTool  bool // so it is repeated after a challenge only with proof that it did not run
+
+	NewConnection bool // it is to show whether a connection that was never used does better
+	IsStream      bool // its reply stays open, and can be asked for again at no loss
 }
 
 // Do sends req and follows redirects within the origin. It sends the request
@@ -201,7 +196,7 @@ func (c *Client) send(ctx context.Context, req Request) (*http.Response, error) 
 	}
 	for pause := time.Duration(0); ctx.Err() == nil; pause = min(2*pause+time.Millisecond, longestRefusalPause) {
 		var conns connObserver
-		resp, err := c.roundTrip(c.newRequest(conns.observe(ctx, &c.origin.warming), req))
+		resp, err := c.roundTrip(c.newRequest(conns.observe(ctx, &c.origin.warming), req), req.NewConnection)
 		switch {
 		case err == nil:
 			if w := conns.warmUp.Load(); w != nil {
@@ -221,17 +216,39 @@ func (c *Client) send(ctx context.Context, req Request) (*http.Response, error) 
 	return nil, fault.NotRun(ctx.Err())
 }
 
-func (c *Client) roundTrip(req *http.Request) (*http.Response, error) {
-	if c.user == nil {
+func (c *Client) roundTrip(req *http.Request, onNewConnection bool) (*http.Response, error) {
+	user := c.user
+	if onNewConnection {
+		user = c.forNewConnection(req)
+	}
+	if user == nil {
 		return c.origin.RoundTrip(req)
 	}
-	req.Close = c.retireNext.Load() && c.retireNext.Swap(false)
-	resp, err := c.user.Do(req)
+	resp, err := user.Do(req)
 	if urlErr := (*url.Error)(nil); err != nil && errors.As(err, &urlErr) {
 		return nil, urlErr.Err // the wrapper only adds the URL
 	}
 	return resp, err
 }
+
+// forNewConnection returns a client that sends req on a connection of its own.
+//
+// A transport that cannot be copied is made to give up connections instead: the idle
+// ones, and the one that req uses. So the next such request gets a new one at the latest.
+func (c *Client) forNewConnection(req *http.Request) *http.Client {
+	t := c.origin.newTransport()
+	if t == nil {
+		c.user.CloseIdleConnections()
+		req.Close = true
+		return c.user
+	}
+	t.DisableKeepAlives = true
+	once := *cmp.Or(c.user, &http.Client{CheckRedirect: leaveRedirects})
+	once.Transport = t
+	return &once
+}
+
+func leaveRedirects(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 
 // newRequest leaves GetBody unset. With it, net/http would replay a POST after
 // some HTTP/2 resets, or whenever it carries an Idempotency-Key.

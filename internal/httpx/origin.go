@@ -4,11 +4,15 @@ import (
 	"context"
 	"net"
 	"net/http"
-	"net/url"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 )
+
+// Node and uvicorn drop an idle connection at 5s. A POST that crosses that moment
+// has an unknown fate, so we let go first.
+const idleConnTimeout = 4 * time.Second
 
 // Origins holds a manager's network connections. All its sessions with one origin
 // share them. The zero value is ready to use.
@@ -20,15 +24,20 @@ type Origins struct {
 type originKey struct {
 	scheme, host string
 	dialTimeout  time.Duration
+
+	// A user's connections are named by their transport if it is net/http's. Any
+	// other may not be comparable, so its client stands for it.
+	supplied *http.Transport
+	wrapped  *http.Client
 }
 
-// An origin has the connections to one scheme, host and port. They can all be closed,
-// busy or not.
+// An origin has the connections to one scheme, host and port. Those that it dials
+// itself can all be closed, busy or not.
 type origin struct {
+	originKey
 	owner     *Origins
-	key       originKey
-	clients   int // guarded by the owner's mu
-	transport atomic.Pointer[http.Transport]
+	clients   int                            // guarded by the owner's mu
+	transport atomic.Pointer[http.Transport] // nil if the user's is not net/http's
 	streams   atomic.Int32
 	warming   warmUps
 	ctx       context.Context // ends the dials, which net/http detaches from their requests
@@ -36,17 +45,28 @@ type origin struct {
 
 	mu    sync.Mutex
 	conns map[*pooledConn]struct{} // nil once closed
+	held  map[*Reply]struct{}      // the streams that are open or opening
 }
 
-func (all *Origins) acquire(u *url.URL, dialTimeout time.Duration) *origin {
-	key := originKey{u.Scheme, u.Host, max(dialTimeout, 0)}
+func (all *Origins) acquire(cfg Config) *origin {
+	key := originKey{scheme: cfg.URL.Scheme, host: cfg.URL.Host, dialTimeout: max(cfg.ConnectTimeout, 0)}
+	if cfg.Client != nil && cfg.Client.Transport != nil {
+		key.dialTimeout = 0
+		if key.supplied, _ = cfg.Client.Transport.(*http.Transport); key.supplied == nil {
+			key.wrapped = cfg.Client
+		}
+	}
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	o := all.byOrigin[key]
 	if o == nil {
-		o = &origin{owner: all, key: key, conns: map[*pooledConn]struct{}{}}
+		o = &origin{originKey: key, owner: all, conns: map[*pooledConn]struct{}{}, held: map[*Reply]struct{}{}}
 		o.ctx, o.cancel = context.WithCancel(context.Background())
-		o.transport.Store(o.newTransport())
+		if key.supplied != nil {
+			o.transport.Store(key.supplied)
+		} else {
+			o.transport.Store(o.newTransport())
+		}
 		if all.byOrigin == nil {
 			all.byOrigin = map[originKey]*origin{}
 		}
@@ -62,14 +82,16 @@ func (o *origin) release() {
 	o.clients--
 	last := o.clients == 0
 	if last {
-		delete(o.owner.byOrigin, o.key)
+		delete(o.owner.byOrigin, o.originKey)
 	}
 	o.owner.mu.Unlock()
 	if !last {
 		return
 	}
 	o.cancel()
-	o.transport.Load().CloseIdleConnections()
+	if t := o.transport.Load(); t != o.supplied {
+		t.CloseIdleConnections()
+	}
 	o.mu.Lock()
 	conns := o.conns
 	o.conns = nil
@@ -79,18 +101,37 @@ func (o *origin) release() {
 	}
 }
 
+// newTransport returns a transport that has no connections yet. It returns nil if
+// the user's cannot be copied.
 func (o *origin) newTransport() *http.Transport {
+	switch {
+	case o.wrapped != nil:
+		return nil
+	case o.supplied != nil:
+		return copyOf(o.supplied)
+	}
 	return &http.Transport{
 		Proxy:               http.ProxyFromEnvironment,
 		DialContext:         o.dial,
-		TLSHandshakeTimeout: o.key.dialTimeout,
+		TLSHandshakeTimeout: o.dialTimeout,
 		ForceAttemptHTTP2:   true,
 		HTTP2:               &http.HTTP2Config{SendPingTimeout: 30 * time.Second},
 		MaxIdleConnsPerHost: 1024,
-		// Node and uvicorn drop an idle connection at 5s. A POST that crosses
-		// that moment has an unknown fate, so we let go first.
-		IdleConnTimeout: 4 * time.Second,
+		IdleConnTimeout:     idleConnTimeout,
 	}
+}
+
+// copyOf returns nil if a copy would get around the user's limit on connections, or
+// would share them, as it does once golang.org/x/net/http2 has configured them.
+func copyOf(supplied *http.Transport) *http.Transport {
+	t := supplied.Clone()
+	if t.MaxConnsPerHost > 0 || len(t.TLSNextProto) > 0 {
+		return nil
+	}
+	// Clone copies the offer of HTTP/2, but not always the ability to speak it.
+	t.ForceAttemptHTTP2 = t.TLSClientConfig != nil && slices.Contains(t.TLSClientConfig.NextProtos, "h2")
+	t.IdleConnTimeout = idleConnTimeout // the user cannot close these
+	return t
 }
 
 // RoundTrip implements [http.RoundTripper].
@@ -98,14 +139,27 @@ func (o *origin) RoundTrip(req *http.Request) (*http.Response, error) {
 	return o.transport.Load().RoundTrip(req)
 }
 
-// renew starts afresh with no connections. The old ones close when they are idle.
-func (o *origin) renew() { o.transport.Swap(o.newTransport()).CloseIdleConnections() }
+// CloseIdleConnections is what [http.Client.CloseIdleConnections] looks for.
+func (o *origin) CloseIdleConnections() { o.transport.Load().CloseIdleConnections() }
+
+// dropConnections starts afresh with no connections, if it can, and ends every
+// stream. Other requests keep their connections until they end.
+func (o *origin) dropConnections() {
+	if t := o.newTransport(); t != nil {
+		o.transport.Swap(t).CloseIdleConnections()
+	}
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for stream := range o.held {
+		stream.cancel()
+	}
+}
 
 func (o *origin) dial(ctx context.Context, network, addr string) (net.Conn, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(o.ctx, cancel)()
-	dialer := net.Dialer{Timeout: o.key.dialTimeout}
+	dialer := net.Dialer{Timeout: o.dialTimeout}
 	raw, err := dialer.DialContext(ctx, network, addr)
 	if err != nil {
 		return nil, err

@@ -31,6 +31,11 @@ func (c *Client) newReply(caller context.Context, req Request) *Reply {
 	r := &Reply{client: c, request: req}
 	r.ctx, r.cancel = context.WithCancel(context.WithoutCancel(caller))
 	r.leaveCaller = context.AfterFunc(caller, r.cancel)
+	if req.IsStream {
+		c.origin.mu.Lock()
+		c.origin.held[r] = struct{}{}
+		c.origin.mu.Unlock()
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.open == nil || caller.Err() != nil { // AfterFunc would be too late to hold the request back
@@ -110,6 +115,11 @@ func (r *Reply) Close() {
 	r.client.mu.Lock()
 	delete(r.client.open, r)
 	r.client.mu.Unlock()
+	if r.request.IsStream {
+		r.client.origin.mu.Lock()
+		delete(r.client.origin.held, r)
+		r.client.origin.mu.Unlock()
+	}
 	r.cancel()
 	if r.Response != nil {
 		_ = r.Body.Close()

@@ -2,8 +2,6 @@ package pool
 
 import (
 	"context"
-	"errors"
-	"sync/atomic"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -11,32 +9,42 @@ import (
 	"github.com/mcp-suite/clientmanager/internal/fault"
 	"github.com/mcp-suite/clientmanager/internal/progress"
 	"github.com/mcp-suite/clientmanager/internal/transport"
+	"github.com/mcp-suite/clientmanager/internal/wait"
 )
 
-// A Call holds the options of one call, and whether it may have run. It lasts
-// across resends, and across the retries of an interceptor.
+// A Call is one call on its way through a Pool: its options, the session that it
+// has, and whether it may have run. One goroutine uses it, once.
 type Call struct {
 	Idempotent bool
 	KeepRaw    bool // see transport.Attempt
 	SkipCache  bool
-	IsPing     bool // it may try a server that is in backoff, and its failure means an outage
+	IsPing     bool // it may try a server that is down, and its failure shows in Status
 	Timeout    time.Duration
 	Progress   *progress.Relay
 
-	mayHaveRun atomic.Bool
-	answeredTo atomic.Pointer[applicant]
+	counts  bool // as in flight, and against MaxInFlight
+	listens bool // it needs a session that can bring notifications
+
+	ctx         context.Context
+	cancel      context.CancelCauseFunc
+	target      *Target // the one that chose the credentials
+	credentials Credentials
+	session     *Session
+
+	mayHaveRun bool
+	trail      *transport.Trail // of the session that answered
 }
 
-// MayHaveRun reports whether any attempt so far may have reached the server.
-func (c *Call) MayHaveRun() bool { return c.mayHaveRun.Load() }
+// MayHaveRun reports whether any attempt may have reached the server.
+func (c *Call) MayHaveRun() bool { return c.mayHaveRun }
 
 // HideSecrets returns an error that quotes the call's answer, without the
 // credentials that the call was sent with.
 func (c *Call) HideSecrets(err error) error {
-	if app := c.answeredTo.Load(); app != nil {
-		return app.trail.HideSecrets(err, app.credentials.Header)
+	if c.trail == nil {
+		return err
 	}
-	return err
+	return c.trail.HideSecrets(err, c.credentials.Header)
 }
 
 // A sendFunc makes one attempt on a session.
@@ -44,72 +52,66 @@ type sendFunc func(context.Context, *Session, *transport.Attempt) (mcp.Result, e
 
 // Admit counts a call, and returns why it must fail at once, or nil. It lets the
 // caller spend nothing on a server that is down.
-func (p *Pool) Admit(call *Call) error {
+func (p *Pool) Admit(c *Call) error {
+	p.calls.Add(1)
+	if !p.isDown.Load() || p.target.Load().HasIdentities {
+		return nil
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.status.Calls++
-	if p.removed != nil || call.IsPing || p.target.HasIdentities {
-		return p.removed
-	}
-	return p.backoff.refusal(p.trial != nil)
+	return p.breaker.refusal(time.Now(), c.IsPing, false)
 }
 
 // Call makes the request that params stand for, within the call's timeout. The
 // error is a *fault.Fault.
-func (p *Pool) Call(ctx context.Context, call *Call, params mcp.Params) (mcp.Result, error) {
-	return p.deliver(ctx, &applicant{call: call, takesSlot: true}, func(ctx context.Context, s *Session, a *transport.Attempt) (mcp.Result, error) {
+func (p *Pool) Call(ctx context.Context, c *Call, params mcp.Params) (mcp.Result, error) {
+	if c.IsPing {
+		p.mu.Lock()
+		pause := p.breaker.pingDelay(time.Now())
+		p.mu.Unlock()
+		wait.Sleep(ctx, pause)
+	}
+	c.counts = true
+	p.inFlight.Add(1)
+	defer p.inFlight.Add(-1)
+	return p.deliver(ctx, c, func(ctx context.Context, s *Session, a *transport.Attempt) (mcp.Result, error) {
 		return s.client.Send(ctx, a, params)
 	})
 }
 
 // deliver makes attempts at a call for as long as shouldResend says so.
-func (p *Pool) deliver(ctx context.Context, app *applicant, send sendFunc) (mcp.Result, error) {
-	call := app.call
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	app.cancel = cancel
+func (p *Pool) deliver(ctx context.Context, c *Call, send sendFunc) (mcp.Result, error) {
+	c.ctx, c.cancel = context.WithCancelCause(ctx)
+	defer c.cancel(nil)
 	_, hasDeadline := ctx.Deadline()
-	if timer := p.currentTarget().startTimer(ctx, call.Timeout, cancel); timer != nil {
+	if timer := p.target.Load().prepared().startTimer(ctx, c.Timeout, c.cancel); timer != nil {
 		defer timer.Stop()
-		if hasDeadline = true; call.Progress != nil {
-			call.Progress.Extend(timer)
+		if hasDeadline = true; c.Progress != nil {
+			c.Progress.Extend(timer)
 		}
 	}
 
 	var past resends
 	for {
-		l, err := p.acquire(ctx, app)
-		if err != nil {
-			return nil, past.explain(ctx, err)
+		if err := p.acquire(c); err != nil {
+			return nil, past.explain(c.ctx, err)
 		}
+		s := c.session
 		a := &transport.Attempt{
-			Header: app.credentials.Header, Progress: call.Progress, HasDeadline: hasDeadline,
-			AllPages: true, SkipCache: call.SkipCache, KeepRaw: call.KeepRaw,
+			Header: c.credentials.Header, Progress: c.Progress, HasDeadline: hasDeadline,
+			AllPages: true, SkipCache: c.SkipCache, KeepRaw: c.KeepRaw,
 		}
-		res, err := l.use(ctx, a, send)
-		if a.MayHaveRun() {
-			call.mayHaveRun.Store(true)
-		}
+		res, err := c.attempt(a, send)
+		c.mayHaveRun = c.mayHaveRun || a.MayHaveRun()
 		if err == nil {
-			app.trail = l.session.client.Link.Trail
-			call.answeredTo.Store(app)
+			c.trail = s.client.Link.Trail
 			return res, nil
 		}
-		if ctx.Err() != nil || !past.shouldResend(fault.Of(err), a.MayHaveRun(), call.Idempotent) {
-			return nil, past.explain(ctx, err)
+		if c.ctx.Err() != nil || !past.shouldResend(fault.Of(err), a.MayHaveRun(), c.Idempotent) {
+			return nil, past.explain(c.ctx, err)
 		}
-		l.session.log.DebugContext(ctx, "resending an MCP call", "cause", err)
+		s.log.DebugContext(c.ctx, "resending an MCP call", "cause", err)
 	}
-}
-
-func (p *Pool) currentTarget() *Target {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.removed == nil {
-		p.target.prepare()
-		return p.target
-	}
-	return &Target{Policy: Policy{CallTimeout: -1}} // the call is about to be refused
 }
 
 // resends records why a call has been resent so far.
@@ -156,44 +158,49 @@ func (r *resends) explain(ctx context.Context, err error) error {
 }
 
 func wasCancelled(ctx context.Context, failure error) bool {
-	return ctx.Err() != nil && !errors.Is(failure, context.DeadlineExceeded)
+	return ctx.Err() != nil && !isTimeout(failure)
 }
 
-// use makes one attempt, and ends the lease.
-func (l lease) use(ctx context.Context, a *transport.Attempt, send sendFunc) (res mcp.Result, err error) {
-	s := l.session
-	outcome := noOutcome
-	defer func() { l.release(outcome) }()
-
-	if res, err = send(ctx, s, a); err == nil {
-		if sent, _ := a.Latest(); sent { // or else it came from the cache
-			outcome = succeeded
+// attempt sends the call once, and gives back its session and its slot.
+func (c *Call) attempt(a *transport.Attempt, send sendFunc) (mcp.Result, error) {
+	s := c.session
+	defer func() {
+		if c.session != nil { // the result came from the cache, or a user's middleware panicked
+			c.release()
+		}
+		if c.needsSlot() {
+			<-c.target.slots
+		}
+	}()
+	res, err := send(c.ctx, s, a)
+	if err == nil {
+		if sent, _ := a.Latest(); sent {
+			c.report(nil)
 		}
 		return res, nil
 	}
-	f := fault.Of(err)
+	f := *fault.Of(err)
 	if f.HeadersChanged != nil && !f.HeadersChanged() {
 		listing := &transport.Attempt{Header: a.Header, HasDeadline: a.HasDeadline, AllPages: true, SkipCache: true}
-		_, _ = s.client.Send(ctx, listing, new(mcp.ListToolsParams)) // the transport learns the headers from it
+		_, _ = s.client.Send(c.ctx, listing, new(mcp.ListToolsParams)) // the transport learns the headers from it
 	}
-	cancelled := wasCancelled(ctx, f)
-	outcome = callOutcome{failure: f, cancelled: cancelled, isPing: l.isPing}
-	routine := f.Kind == fault.Answered || cancelled || f.NotRun && (f.Kind == fault.Stale || f.Kind == fault.Closed)
+	f.Cancelled = wasCancelled(c.ctx, &f)
+	routine := f.Kind == fault.Answered || f.Cancelled || f.NotRun && (f.Kind == fault.Stale || f.Kind == fault.Closed)
 	if !routine {
-		s.log.WarnContext(ctx, "an MCP call failed", "method", a.Method, "error", f)
+		s.log.WarnContext(c.ctx, "an MCP call failed", "method", a.Method, "error", &f)
 	}
-	return nil, f
+	c.report(&f)
+	return nil, &f
 }
 
 // Session connects if need be, and returns the SDK's session for the caller's identity.
 func (p *Pool) Session(ctx context.Context) (*mcp.ClientSession, error) {
-	app := &applicant{call: new(Call)}
-	ctx, app.cancel = context.WithCancelCause(ctx)
-	defer app.cancel(nil)
-	l, err := p.acquire(ctx, app)
-	if err != nil {
+	c := new(Call)
+	c.ctx, c.cancel = context.WithCancelCause(ctx)
+	defer c.cancel(nil)
+	if err := p.acquire(c); err != nil {
 		return nil, err
 	}
-	l.release(noOutcome)
-	return l.session.client.Session, nil
+	defer c.release()
+	return c.session.client.Session, nil
 }

@@ -47,7 +47,7 @@ type request struct {
 	ctx     context.Context
 	method  string
 	session int  // counted from 1, in the order of opening
-	renewed bool // the session's network connections have been renewed
+	renewed bool // it came on another network connection than the session's first
 	user    string
 }
 
@@ -178,7 +178,7 @@ func (s *fakeServer) OpenFallback(context.Context, transport.Settings) (transpor
 	return nil, errors.New("there is no older transport")
 }
 
-// A fakeConn is a transport.Conn that is also a Caller and a Renewer.
+// A fakeConn is a transport.Conn that is also a Caller and Networked.
 type fakeConn struct {
 	server  *fakeServer
 	number  int
@@ -191,7 +191,7 @@ type fakeConn struct {
 func (c *fakeConn) Call(ctx context.Context, out transport.Outgoing, _ func(*jsonrpc.Request)) (decode.Result, error) {
 	s := c.server
 	s.mu.Lock()
-	r, script := request{ctx, out.Method(), c.number, c.renewed, out.Header.Get("User")}, s.script
+	r, script := request{ctx, out.Method(), c.number, c.renewed || out.NewConnection, out.Header.Get("User")}, s.script
 	s.requests = append(s.requests, r)
 	s.mu.Unlock()
 
@@ -217,7 +217,7 @@ func (c *fakeConn) Receive() (jsonrpc.Message, error) {
 	return nil, transport.ErrClosed
 }
 
-func (c *fakeConn) RenewConnections() {
+func (c *fakeConn) DropConnections() {
 	c.server.mu.Lock()
 	defer c.server.mu.Unlock()
 	c.renewed = true

@@ -59,7 +59,7 @@ func TestSilentNetworkConnectionIsDroppedAndItsSessionKept(t *testing.T) {
 		require.NoError(t, s.call())
 		s.setScript(hangingOn(func(r request) bool { return !r.renewed }))
 		require.ErrorIs(t, s.call(), context.DeadlineExceeded)
-		time.Sleep(time.Second)
+		time.Sleep(2 * time.Second)
 		assert.NoError(t, s.call())
 		assert.Equal(t, 1, s.count(initialize))
 	})
@@ -123,12 +123,12 @@ func TestRetryAfterOnACheckSetsThePause(t *testing.T) {
 	})
 }
 
-func TestCheckOfAServerThatHangsEndsWithinConnectTimeout(t *testing.T) {
+func TestCheckOfAServerThatHangsGivesTheOldAndANewSessionConnectTimeoutEach(t *testing.T) {
 	withPool(t, nil, func(t *testing.T, s *fakeServer) {
 		require.NoError(t, s.call())
 		s.setScript(request.hang)
 		s.callTimes(1)
-		time.Sleep(connectTimeout)
+		time.Sleep(2 * connectTimeout)
 		assert.Equal(t, []int{1}, s.open())
 		assert.Equal(t, pool.Down, s.Status().State)
 	})

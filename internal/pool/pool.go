@@ -3,25 +3,32 @@
 // knows no transport: a [Connector] opens its connections.
 //
 // A server has one current session for each identity, and most servers have a
-// single identity. A session that is replaced is retired: it takes no new calls,
-// and stops when its running ones have ended.
+// single identity. A session is in one of these states:
 //
-// The state of a Pool follows from its current sessions:
+//	connecting ──handshake──▶ ready ◀──the server answers──┐
+//	                          ▲ │ └─a check finds it down─▶ failing
+//	trial ──it does better────┘ │                           │
+//	                            └───▶ stale ◀───────────────┘  the server disowns it
+//	                                  │   ▲
+//	                           a call ▼   │ no new session can be had
+//	                                 renewing
 //
-//	idle ──call──▶ connecting ──handshake──▶ connected ──retired──▶ idle
-//	                 ▲     │                  │     ▲
-//	                call   └──failed──▶ down ◀┘     │  lost, or a check failed
-//	                 └───────────────────┴──────────┘  a check succeeded
+// Only a session that is ready takes calls. A call to one that is failing or stale
+// starts a recovery, and waits for it. A ready session is checked in the background
+// when its calls fail. A recovery may open a trial session, to take its place.
+//
+// From any state a session can become retired. It then takes no new calls, and stops
+// when its running ones have ended.
 package pool
 
 import (
-	"container/list"
 	"context"
 	"errors"
 	"log/slog"
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -29,9 +36,8 @@ import (
 	"github.com/mcp-suite/clientmanager/internal/fault"
 )
 
-// Why a session is retired when nothing is wrong with it.
 var (
-	errReplaced     = fault.NotRun(errors.New("the session was replaced")) // its waiters start again
+	errEntryChanged = errors.New("its entry was registered again")
 	errDisconnected = fault.NotRun(errors.New("the server was disconnected while connecting"))
 )
 
@@ -72,45 +78,81 @@ type Status struct {
 
 // A Pool is the sessions of one registered name.
 type Pool struct {
-	owner *Owner
+	owner    *Owner
+	target   atomic.Pointer[Target] // set under mu
+	calls    atomic.Uint64
+	inFlight atomic.Int32
+	isDown   atomic.Bool // the State is Down
 
 	mu          sync.Mutex // also guards its identities, and the marked fields of its sessions
-	target      *Target
-	removed     error // why it takes no more calls
-	status      Status
-	identities  map[string]*identity
-	byUse       *list.List            // of the identities, the most recently used first
+	removed     error      // why it takes no more calls
+	status      Status     // but for the fields that statusLocked fills in
+	identities  identitySet
+	room        chan struct{}         // closed when there may be room for another identity
 	sessions    map[*Session]struct{} // all that have yet to stop
+	count       [retired + 1]int32    // of those, by state
 	watches     map[*Watch]struct{}
-	identifying cancelList // the calls that are inside the user's Identity function
-	room        *pending   // ends when there may be room for another identity
+	identifying map[*Call]struct{} // the calls that are inside the user's Identity function
 
-	backoff    backoff
-	trial      *pending // the one attempt on a server that is down
-	failures   int32    // of calls in a row
-	connecting int32    // identities that wait for a handshake
-	outage     bool     // the server is down, whatever sessions it has
-	failed     bool     // the last session to end was lost, or never connected
+	breaker          breaker // for all identities
+	showsFailure     bool    // the latest news of the server is bad
+	unansweredChecks int32   // started since the server last answered anything
 }
 
 // New returns an idle Pool. It starts nothing.
 func New(owner *Owner, name string, target *Target) *Pool {
-	return &Pool{owner: owner, target: target, status: Status{Server: name, State: Idle, Since: time.Now()}}
+	p := &Pool{owner: owner, status: Status{Server: name, State: Idle, Since: time.Now()}}
+	p.target.Store(target)
+	return p
 }
 
 // Status returns a snapshot.
 func (p *Pool) Status() Status {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.status
+	return p.statusLocked()
+}
+
+func (p *Pool) statusLocked() Status {
+	status := p.status
+	status.Calls, status.InFlight, status.Sessions = p.calls.Load(), int(p.inFlight.Load()), p.connectedLocked()
+	return status
+}
+
+func (p *Pool) connectedLocked() int { return int(p.count[ready] + p.count[failing]) }
+
+// unlock ends a change to the Pool, and reports the State that it has led to.
+func (p *Pool) unlock() {
+	p.updateStateLocked()
+	p.mu.Unlock()
+}
+
+func (p *Pool) updateStateLocked() {
+	state := Idle
+	switch connected := p.connectedLocked() > 0; {
+	case !connected && p.count[connecting]+p.count[renewing] > 0:
+		state = Connecting
+	case p.showsFailure:
+		state = Down
+	case connected:
+		state = Connected
+	}
+	if state == p.status.State {
+		return
+	}
+	p.status.State, p.status.Since = state, time.Now()
+	p.isDown.Store(state == Down)
+	if p.owner.OnStateChange != nil {
+		p.owner.OnStateChange(p.statusLocked())
+	}
 }
 
 // IsConnected reports whether the Pool holds a session that is not known to be over.
 func (p *Pool) IsConnected() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for _, id := range p.identities {
-		if p.currentLocked(id); id.phase == connected {
+	for s := range p.sessions {
+		if (s.state == ready || s.state == failing) && s.client.Link.Err() == nil {
 			return true
 		}
 	}
@@ -129,62 +171,52 @@ func (p *Pool) RecordFailure(err error) {
 // which it returns.
 func (p *Pool) Retarget(target *Target) []*Session {
 	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.target.supersede()
-	p.target = target
-	return p.resetLocked(errReplaced)
+	defer p.unlock()
+	p.target.Swap(target).prepared().timeouts.Close()
+	return p.resetLocked(errEntryChanged)
 }
 
 // Disconnect retires every session, and forgets all failures. It returns the
 // sessions that have yet to stop.
 func (p *Pool) Disconnect() []*Session {
 	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.resetLocked(errDisconnected)
+	defer p.unlock()
+	p.failWaitersLocked(errDisconnected)
+	return p.resetLocked(nil)
 }
 
 // Remove is a Disconnect that is final. Calls that have not reached a session
 // fail with why.
 func (p *Pool) Remove(why error) []*Session {
 	p.mu.Lock()
-	defer p.mu.Unlock()
+	defer p.unlock()
 	if p.removed == nil {
 		p.removed = fault.NotRun(why)
-		p.target.supersede()
+		p.target.Load().prepared().timeouts.Close()
 	}
-	p.identifying.cancelAll(fault.Cause(why))
+	for c := range p.identifying {
+		c.cancel(fault.Cause(why))
+	}
 	for w := range p.watches {
 		w.Cancel()
 	}
-	return p.resetLocked(p.removed)
+	return p.resetLocked(nil)
 }
 
-func (p *Pool) resetLocked(why error) []*Session {
-	for _, id := range p.identities {
-		p.forgetLocked(id, why)
+func (p *Pool) failWaitersLocked(err error) {
+	for s := range p.sessions {
+		s.connect.finish(err)
+		if s.recovery != nil {
+			s.recovery.finish(err)
+		}
 	}
-	p.backoff, p.failures, p.outage, p.failed = backoff{}, 0, false, false
-	p.updateStateLocked()
+}
+
+func (p *Pool) resetLocked(cause error) []*Session {
+	for _, id := range p.identities.byKey {
+		p.forgetLocked(id, cause)
+	}
+	p.breaker, p.showsFailure, p.unansweredChecks = breaker{}, false, 0
 	p.announceRoomLocked()
 	return slices.Collect(maps.Keys(p.sessions))
-}
-
-// updateStateLocked is the one place that sets the state.
-func (p *Pool) updateStateLocked() {
-	state := Idle
-	switch {
-	case p.status.Sessions > 0 && !p.outage:
-		state = Connected
-	case p.status.Sessions == 0 && p.connecting > 0:
-		state = Connecting
-	case p.outage || p.failed:
-		state = Down
-	}
-	if state == p.status.State {
-		return
-	}
-	p.status.State, p.status.Since = state, time.Now()
-	if p.owner.OnStateChange != nil {
-		p.owner.OnStateChange(p.status)
-	}
 }

@@ -18,61 +18,76 @@ import (
 
 var errCutShort = fault.Cause(fmt.Errorf("the server was disconnected: %w", context.Canceled))
 
+// A state is where a session stands. The package comment draws them.
+type state int
+
+const (
+	trial state = iota
+	connecting
+	ready
+	failing
+	stale
+	renewing
+	retired
+)
+
 // A Session is one connection to a server, from the attempt to make it until it
 // has stopped. One goroutine, run, owns it throughout.
 type Session struct {
-	pool        *Pool
-	target      *Target
-	identity    *identity
-	credentials Credentials // of the call that opened it
-	log         *slog.Logger
+	pool      *Pool
+	target    *Target
+	identity  *identity
+	log       *slog.Logger
+	handshake *handshake.Handshake
+	connect   *job // ends with the handshake
 
 	ctx    context.Context // ending it cancels the handshake or the running calls
 	cancel context.CancelCauseFunc
 	tasks  sync.WaitGroup // the goroutines that run waits for
 
-	connecting *handshake.Handshake
-	handshake  *pending
-	retired    chan struct{} // closed when it takes no new calls
-	drained    chan struct{} // closed when it is retired and has no users
-	stopped    chan struct{}
+	retired chan struct{} // closed when it takes no new calls
+	drained chan struct{} // closed when it is retired and has no calls
+	stopped chan struct{}
 
-	// The rest is guarded by the Pool's mu. Once the handshake is done, client is fixed.
-	client   *client.Client
-	users    int        // leases
-	calls    cancelList // of those leases
-	watches  int
-	lastUsed time.Time
-	listens  bool // it was opened for notifications
-	health
+	// The rest is guarded by the Pool's mu. Once it is set, client is fixed.
+	state     state
+	cause     error // why it is stale or retired; nil if the user asked for that
+	client    *client.Client
+	calls     map[*Call]struct{} // that run on it, or wait for its handshake or a slot
+	watches   int
+	lastUsed  time.Time
+	answered  bool // the server has answered a call on it
+	failures  int  // of calls in a row
+	recovery  *recovery
+	lastCheck time.Time
 }
 
-// startSessionLocked begins to connect. The caller decides whether the session is
-// the identity's current one.
+// startSessionLocked begins to connect a session, as a trial.
 func (p *Pool) startSessionLocked(id *identity, credentials Credentials, listens bool) *Session {
 	s := &Session{
-		pool: p, target: p.target, identity: id, credentials: credentials, log: p.owner.Log.With("server", p.status.Server),
-		listens: listens || client.HasHandlers(p.target.Options), handshake: newPending(credentials.Header),
+		pool: p, target: p.target.Load(), identity: id, log: p.owner.Log.With("server", p.status.Server),
+		connect: newJob(credentials), calls: map[*Call]struct{}{},
 		retired: make(chan struct{}), drained: make(chan struct{}), stopped: make(chan struct{}),
 	}
 	s.ctx, s.cancel = context.WithCancelCause(p.owner.Context)
+	s.handshake = s.newHandshake(listens)
 	if p.sessions == nil {
 		p.sessions = map[*Session]struct{}{}
 	}
 	p.sessions[s] = struct{}{}
-	s.connecting = s.newHandshake()
+	p.count[trial]++
 	p.owner.Sessions.Go(s.run)
 	return s
 }
 
-func (s *Session) newHandshake() *handshake.Handshake {
-	t := s.target
+func (s *Session) newHandshake(listens bool) *handshake.Handshake {
+	t, credentials := s.target, s.connect.credentials
 	h := &handshake.Handshake{
 		Open: t.Connector.Open, ConnectsOnce: t.ConnectsOnce, Timeout: t.Policy.ConnectTimeout,
-		Version: t.Version, Listens: s.listens, Header: s.credentials.Header,
+		Version: t.Version, Listens: listens || client.HasHandlers(t.Options), Header: credentials.Header,
 		Settings: transport.Settings{
 			Log: s.log, ConnectTimeout: t.Policy.ConnectTimeout, StopTimeout: t.Policy.StopTimeout,
-			MaxMessageBytes: t.Policy.MaxMessageBytes, Env: s.credentials.Env, Go: s.tasks.Go,
+			MaxMessageBytes: t.Policy.MaxMessageBytes, Env: credentials.Env, Go: s.tasks.Go,
 		},
 		Client: client.Config{
 			Info: s.pool.owner.ClientInfo, Options: t.Options, Configure: t.Configure, Borrow: s.borrow, HeaderFor: s.headerFor,
@@ -84,12 +99,98 @@ func (s *Session) newHandshake() *handshake.Handshake {
 	return h
 }
 
-// canUpgrade reports whether a watch should try to replace s with a session that
-// can bring notifications.
-func (s *Session) canUpgrade() bool { return !s.listens && s.connecting.CanUpgrade(s.client) }
+// setStateLocked is the one place that changes a session's state.
+func (s *Session) setStateLocked(to state) {
+	s.pool.count[s.state]--
+	s.pool.count[to]++
+	s.state = to
+}
+
+// promoteLocked makes s the session that its identity's calls use or wait for.
+func (s *Session) promoteLocked() {
+	p, old := s.pool, s.identity.current
+	s.identity.current = s
+	p.identities.use(s.identity)
+	if old != nil && old != s {
+		s.setStateLocked(connecting) // so that it does not go with the recovery that opened it
+		old.retireLocked(old.cause)
+	}
+	if s.client == nil {
+		s.setStateLocked(connecting)
+		return
+	}
+	s.setStateLocked(ready)
+	p.status.Connects++
+	p.showsFailure = false
+	p.evictForLocked(s)
+}
+
+// retireLocked makes s take no new calls. A handshake or a recovery is abandoned,
+// and the calls that wait for it start again.
+func (s *Session) retireLocked(cause error) {
+	if s.state == retired {
+		return
+	}
+	s.setStateLocked(retired)
+	s.cause = cause
+	close(s.retired)
+	if s.identity.current == s {
+		s.pool.identities.vacate(s.identity)
+		s.pool.announceRoomLocked()
+	}
+	if s.client == nil {
+		s.cancel(nil)
+		s.connect.finish(nil)
+	}
+	s.endRecoveryLocked(nil)
+	if len(s.calls) == 0 {
+		close(s.drained)
+	}
+}
+
+// noticeEndLocked retires s if its connection is over.
+func (s *Session) noticeEndLocked() {
+	if s.client == nil || s.state == retired || s.state == trial || s.client.Link.Err() == nil {
+		return
+	}
+	f := fault.Of(s.client.Link.Err())
+	switch {
+	case f.Kind == fault.Closed, f.Kind == fault.Stale && s.answered:
+	case s.answered, s.target.IsStandIn:
+		s.showFailureLocked(f)
+	default: // a server that dies after each handshake must not be restarted in a tight loop
+		s.failLocked(s.connect.credentials, f, false)
+		s.showFailureLocked(f)
+	}
+	s.cause = f
+	if !s.promoteTrialLocked() {
+		s.retireLocked(f)
+	}
+	s.pool.updateStateLocked()
+}
+
+func (s *Session) isIdleLocked() bool {
+	return len(s.calls) == 0 && s.watches == 0 && s.state != renewing
+}
 
 func (s *Session) run() {
-	c, err := s.connecting.Run(s.ctx)
+	p := s.pool
+	defer func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		delete(p.sessions, s)
+		p.count[retired]--
+		close(s.stopped)
+	}()
+	if permits := s.target.permits; permits != nil {
+		select {
+		case permits <- struct{}{}:
+			defer func() { <-permits }()
+		case <-s.retired:
+			return
+		}
+	}
+	c, err := s.handshake.Run(s.ctx)
 	switch {
 	case err == nil:
 		s.log.Debug("connected to an MCP server", "protocol", c.Version())
@@ -98,96 +199,45 @@ func (s *Session) run() {
 	}
 	if s.finishHandshake(c, err) {
 		s.serve()
+	} else if isSilence(err) && p.Status().Sessions == 0 && s.handshake.Link() != nil {
+		s.handshake.Link().DropConnections() // they may be dead, and no session is left to find out
 	}
 	s.stop(c)
-
-	p := s.pool
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	delete(p.sessions, s)
-	p.announceRoomLocked()
-	close(s.stopped)
 }
 
 // finishHandshake records how connecting went, and reports whether the session is in use.
 func (s *Session) finishHandshake(c *client.Client, err error) bool {
-	p, id := s.pool, s.identity
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if s.isRetired() {
+	s.pool.mu.Lock()
+	defer s.pool.unlock()
+	if s.state == retired {
 		return false
 	}
-	isCurrent := id.current == s // or else a recovery is trying it out
 	if err != nil {
-		f := fault.Of(err).WithNotRun(true)
-		f.BlamesSession = false
-		if f.Kind == fault.Answered { // to the handshake, not to anyone's call
-			f.Kind = fault.Other
+		f := asFailedAttempt(err)
+		if s.state == connecting { // the failure of a trial is for its recovery to judge
+			s.failLocked(s.connect.credentials, f, false)
 		}
-		if s.retireLocked(f); isCurrent {
-			id.current = nil
-			p.failLocked(id, f, false)
-			p.updateLocked(id)
-		}
+		s.connect.finish(f)
+		s.retireLocked(f)
 		return false
 	}
 	s.client, s.lastUsed = c, time.Now()
-	if isCurrent {
-		p.promoteLocked(s)
+	s.connect.finish(nil)
+	if s.state == connecting {
+		s.promoteLocked()
 	}
-	p.finishLocked(s.handshake, nil)
 	return true
 }
 
-// promoteLocked makes a connected session the one that its identity's calls use.
-func (p *Pool) promoteLocked(s *Session) {
-	s.identity.current = s
-	p.status.Connects++
-	p.backoff.hung, p.backoff.until = false, time.Time{}
-	s.identity.backoff.hung = false
-	p.outage, p.failed, p.failures = false, false, 0
-	p.updateLocked(s.identity)
-}
-
-func (s *Session) isRetired() bool { return wait.IsClosed(s.retired) }
-
-func (s *Session) isBusyLocked() bool { return s.users > 0 || s.watches > 0 }
-
-// retireLocked makes s take no new calls. A handshake or a recovery is abandoned,
-// and the calls that wait for it get why.
-func (s *Session) retireLocked(why error) {
-	if s.isRetired() {
-		return
+// asFailedAttempt turns the failure of a request of the library's own into that of
+// a call that waited for it.
+func asFailedAttempt(err error) *fault.Fault {
+	f := fault.Of(err).WithNotRun(true)
+	f.BlamesSession = false
+	if f.Kind == fault.Answered { // but not to anyone's call
+		f.Kind = fault.Other
 	}
-	close(s.retired)
-	if s.client == nil {
-		s.cancel(why)
-		s.pool.finishLocked(s.handshake, why)
-	}
-	if r := s.recovery; r != nil {
-		r.cancel()
-		s.pool.finishLocked(r.pending, why)
-		if r.candidate != nil {
-			r.candidate.retireLocked(why)
-		}
-	}
-	if s.delayedCheck != nil {
-		s.delayedCheck.Stop()
-	}
-	if s.users == 0 {
-		close(s.drained)
-	}
-}
-
-// explainWait returns the error of a call that gave up waiting for s.
-func (s *Session) explainWait(ctx context.Context) error {
-	s.pool.mu.Lock()
-	connected := s.client != nil
-	s.pool.mu.Unlock()
-	if connected {
-		return fault.NotRun(fmt.Errorf("waiting to connect again: %w: the server has not answered", fault.Interrupted(ctx)))
-	}
-	return s.connecting.ExplainWait(ctx)
+	return f
 }
 
 // serve watches a connected session until it has no more work to do.
@@ -195,61 +245,76 @@ func (s *Session) serve() {
 	if o := s.target.Options; o != nil && o.KeepAlive > 0 && !transport.IsStateless(s.client.Version()) {
 		s.tasks.Go(func() { s.keepAlive(o.KeepAlive, o.KeepAliveFailureThreshold) })
 	}
+	if s.handshake.IsProvisional() {
+		s.tasks.Go(s.keepUpgrading)
+	}
 	var idle <-chan time.Time
 	idleLimit := s.target.Policy.IdleTimeout
 	if idleLimit > 0 && !s.target.ConnectsOnce {
 		idle = time.After(idleLimit)
 	}
-	for ended := s.client.Link.Ended(); ; {
+	for ended := s.client.Link.Ended(); !wait.IsClosed(s.retired); {
 		select {
 		case <-ended:
 			ended = nil
-			if f := fault.Of(s.client.Link.Err()); f.Kind == fault.Lost || f.Kind == fault.Flooded {
-				s.log.Warn("lost an MCP server", "error", f)
-			}
 			s.pool.mu.Lock()
-			s.pool.currentLocked(s.identity)
-			s.pool.mu.Unlock()
+			s.noticeEndLocked()
+			s.pool.unlock()
 		case <-idle:
 			idle = time.After(s.retireIfIdle(idleLimit))
-		case <-s.drained:
-			return
-		case <-s.ctx.Done():
-			// It has been retired by now, so no call will be added.
-			s.pool.mu.Lock()
-			s.calls.cancelAll(context.Cause(s.ctx))
-			s.pool.mu.Unlock()
-			// Let the cancelled calls return, so that the server hears of them.
-			ctx, cancel := wait.WithLimit(context.Background(), s.target.Policy.StopTimeout)
-			defer cancel()
-			wait.ForClose(ctx, s.drained)
-			return
+		case <-s.retired:
 		}
+	}
+	s.logRetirement()
+	if wait.ForClose(s.ctx, s.drained) {
+		return
+	}
+	s.pool.mu.Lock()
+	for c := range s.calls {
+		c.cancel(context.Cause(s.ctx))
+	}
+	s.pool.mu.Unlock()
+	// Let the cancelled calls return, so that the server hears of them.
+	ctx, cancel := wait.WithLimit(context.Background(), s.target.Policy.StopTimeout)
+	defer cancel()
+	wait.ForClose(ctx, s.drained)
+}
+
+// logRetirement tells of a session whose end the user did not ask for, since
+// whatever the server kept in it is lost. A recovery logs its own replacement.
+func (s *Session) logRetirement() {
+	switch f := fault.Of(s.cause); {
+	case s.cause == nil, f.Kind == fault.Closed:
+	case f.Kind == fault.Lost, f.Kind == fault.Flooded:
+		s.log.Warn("lost an MCP server", "error", f)
+	default:
+		s.log.Info("gave up a session with an MCP server; the next call gets a new one", "cause", s.cause)
 	}
 }
 
 // retireIfIdle retires s if it has been unused for limit, and returns when to look again.
 func (s *Session) retireIfIdle(limit time.Duration) time.Duration {
-	p := s.pool
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if s != p.currentLocked(s.identity) || s.isBusyLocked() {
+	s.pool.mu.Lock()
+	defer s.pool.unlock()
+	if s.identity.current != s || !s.isIdleLocked() {
 		return limit
 	}
 	if left := limit - time.Since(s.lastUsed); left > 0 {
 		return left
 	}
-	p.forgetLocked(s.identity, errReplaced)
-	p.updateStateLocked()
+	s.pool.forgetLocked(s.identity, fmt.Errorf("it was unused for the IdleTimeout of %v", limit))
 	return limit
 }
 
 // keepAlive pings the server, as ClientOptions.KeepAlive asks. The pings are no use
 // of the session, and when they fail the session is lost.
 func (s *Session) keepAlive(interval time.Duration, threshold int) {
-	for failures := 0; wait.Sleep(s.ctx, interval) && !s.isRetired(); {
-		err := s.sendHarmless(s.ctx, interval/2, new(mcp.PingParams))
-		if failures++; err == nil || s.target.isPersonal(fault.Of(err)) { // an idle user's token may have expired
+	for failures := 0; wait.Sleep(s.ctx, interval) && !wait.IsClosed(s.retired); {
+		ctx, cancel := context.WithTimeout(s.ctx, interval/2)
+		_, err := s.client.Send(ctx, &transport.Attempt{Background: true, HasDeadline: true}, new(mcp.PingParams))
+		cancel()
+		failures++
+		if err == nil || s.target.isPersonal(fault.Of(err)) { // an idle user's token may have expired
 			failures = 0
 		} else if failures >= threshold && s.ctx.Err() == nil {
 			s.client.Link.End(fault.New(fault.Lost, "a KeepAlive ping failed: %w", fault.Of(err).Err))
@@ -261,7 +326,7 @@ func (s *Session) keepAlive(interval time.Duration, threshold int) {
 // stop releases everything. Closing the client waits for users' handlers, which
 // may ignore cancellation, so that wait is bounded.
 func (s *Session) stop(c *client.Client) {
-	if link := s.connecting.Link(); link != nil {
+	if link := s.handshake.Link(); link != nil {
 		link.Close()
 	}
 	s.cancel(nil)

@@ -3,7 +3,11 @@ package pool
 import (
 	"cmp"
 	"context"
+	"maps"
+	"math"
 	"net/http"
+	"slices"
+	"sync"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -47,6 +51,14 @@ type Credentials struct {
 	Env    map[string]string
 }
 
+// mayDoBetterThan reports whether c may succeed where other credentials of the same
+// identity met failure. Some servers answer 500 to a token that they cannot verify.
+func (c Credentials) mayDoBetterThan(other Credentials, failure error) bool {
+	f := fault.Of(failure)
+	aboutHeaders := f.RefusesCredentials() || f.Status == http.StatusInternalServerError
+	return !maps.Equal(c.Env, other.Env) || aboutHeaders && !maps.EqualFunc(c.Header, other.Header, slices.Equal)
+}
+
 // A Target is one version of a server's entry. Its exported fields do not change.
 type Target struct {
 	Connector Connector
@@ -65,30 +77,31 @@ type Target struct {
 	HasFallback   bool
 	HasIdentities bool
 
-	// These are made at the first call, under the Pool's mu, so that a server that
-	// is only registered costs little.
-	timeouts   *timeout.Queue
-	slots      chan struct{} // holds a value for each call under way; nil without MaxInFlight
-	superseded chan struct{} // wakes the calls that wait for a slot
+	// These are made at the first call, so that a server that is only registered costs little.
+	once     sync.Once
+	timeouts *timeout.Queue
+	slots    chan struct{} // holds a value for each call under way; nil without MaxInFlight
+	// permits holds a value for each session that has yet to stop, so that evicted ones
+	// do not pile up. It is nil without MaxIdentities.
+	permits chan struct{}
+}
+
+func (t *Target) prepared() *Target {
+	t.once.Do(t.prepare)
+	return t
 }
 
 func (t *Target) prepare() {
-	if t.timeouts != nil {
-		return
-	}
 	limit := cmp.Or(t.Policy.CallTimeout, defaultCallTimeout)
 	t.timeouts = timeout.New(limit, fault.Timeout("CallTimeout", limit))
 	if n := t.Policy.MaxInFlight; n > 0 {
-		t.slots, t.superseded = make(chan struct{}, n), make(chan struct{})
+		t.slots = make(chan struct{}, n)
 	}
-}
-
-func (t *Target) supersede() {
-	if t.timeouts != nil {
-		t.timeouts.Close()
-	}
-	if t.superseded != nil {
-		close(t.superseded)
+	if n := min(t.Policy.MaxIdentities, math.MaxInt/2); n > 0 && t.HasIdentities {
+		if !t.IsProcess {
+			n *= 2
+		}
+		t.permits = make(chan struct{}, n)
 	}
 }
 

@@ -62,8 +62,7 @@ func (w *Watch) Subscribe() error {
 }
 
 func (w *Watch) subscribe() error {
-	app := &applicant{call: &Call{Idempotent: true}, listens: true}
-	_, err := w.pool.deliver(w.ctx, app, func(ctx context.Context, s *Session, a *transport.Attempt) (mcp.Result, error) {
+	_, err := w.pool.deliver(w.ctx, &Call{Idempotent: true, listens: true}, func(ctx context.Context, s *Session, a *transport.Attempt) (mcp.Result, error) {
 		subscription, err := s.client.Watch(ctx, a, w.topic)
 		if err == nil {
 			w.pool.mu.Lock()
@@ -77,10 +76,15 @@ func (w *Watch) subscribe() error {
 }
 
 // HasLapsed reports whether the session of the subscription has been retired.
-func (w *Watch) HasLapsed() bool { return w.session.isRetired() }
+func (w *Watch) HasLapsed() bool { return wait.IsClosed(w.session.retired) }
 
 // Refusal returns why the server will not report changes, or nil if it may.
-func (w *Watch) Refusal() error { return w.subscription.Refusal() }
+func (w *Watch) Refusal() error {
+	if w.session.handshake.IsProvisional() {
+		return nil // a session on a better protocol may follow
+	}
+	return w.subscription.Refusal()
+}
 
 // AwaitChange waits until the topic may have changed, or the Watch's context ends.
 func (w *Watch) AwaitChange() {

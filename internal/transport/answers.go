@@ -48,6 +48,7 @@ func (l *Link) deliver(resp *jsonrpc.Response) {
 	case resp.Extra == wire.AfterNoise: // it may be a log line that quotes a message
 		l.waiting.answerLater(number, l.answerIn(resp, ""), afterNoiseDelay)
 	default:
+		l.Trail.Answered()
 		if request := l.waiting.takeAnswered(number); request != nil {
 			request.done <- l.answerIn(resp, request.method)
 			if l.running.Load() == 1 {

@@ -20,11 +20,12 @@ type Attempt struct {
 	Header   http.Header     // of the caller's identity; nil for the last accepted ones
 	Progress *progress.Relay // nil if the caller wants none
 
-	Background  bool // see Outgoing
-	HasDeadline bool // see Outgoing
-	AllPages    bool // a listing follows the server's cursors
-	SkipCache   bool
-	KeepRaw     bool // a tool's structured content may stay a json.RawMessage
+	Background    bool // see Outgoing
+	NewConnection bool // see Outgoing
+	HasDeadline   bool // see Outgoing
+	AllPages      bool // a listing follows the server's cursors
+	SkipCache     bool
+	KeepRaw       bool // a tool's structured content may stay a json.RawMessage
 
 	// TTL is the ttlMs of the latest result, which is hidden from the SDK's cache.
 	TTL int

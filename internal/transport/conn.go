@@ -44,6 +44,7 @@ type Outgoing struct {
 	Name    string      // the tool, prompt or resource that a request is about
 
 	Background    bool // the library sends it for itself, so it is no use of the session
+	NewConnection bool // a [Networked] Conn sends it on a connection that was never used
 	WantsProgress bool
 	HasDeadline   bool // something ends the context, even if Deadline does not say so
 }
@@ -96,11 +97,11 @@ type Listener interface {
 // missed. The Conn is still good.
 var ErrGap = errors.New("messages may have been missed")
 
-// A Renewer is a Conn that reuses network connections.
-type Renewer interface {
-	// RenewConnections makes further requests use new network connections.
-	// Requests under way keep theirs.
-	RenewConnections()
+// A Networked Conn reuses network connections, which other sessions may share.
+type Networked interface {
+	// DropConnections makes further requests use new network connections, and has
+	// every stream of notifications reopened. Calls under way keep theirs.
+	DropConnections()
 }
 
 // An Explainer is a Conn that knows something about a server that does not answer.

@@ -118,11 +118,17 @@ func (l *Link) Call(ctx context.Context, a *Attempt, req Request) (decode.Result
 		err = f.Reworded("%w", &hidden)
 	}
 	a.MarkFailed(err)
-	if ctx.Err() != nil && !fault.Of(err).NotRun && req.Method != MethodInitialize && req.Method != MethodDiscover {
+	if ctx.Err() != nil && !fault.Of(err).NotRun && isCancellable(req.Method, a) {
 		params := fmt.Appendf(nil, `{"requestId":%d,"reason":%q}`, req.Number, ctx.Err())
 		l.SendLater(&jsonrpc.Request{Method: MethodCancelled, Params: params})
 	}
 	return decode.Result{}, err
+}
+
+// isCancellable reports whether the server is told when a request is given up. A
+// check must leave no trace, and a cancellation can crash a busy server's session.
+func isCancellable(method string, a *Attempt) bool {
+	return method == MethodListen || !a.Background && method != MethodInitialize && method != MethodDiscover
 }
 
 // gotPastAuthorization reports whether a failure came from the server itself,
@@ -139,13 +145,18 @@ func (l *Link) exchange(ctx context.Context, a *Attempt, req Request) (decode.Re
 	id, _ := jsonrpc.MakeID(float64(req.Number)) // a number is always an ID
 	out := l.outgoing(&jsonrpc.Request{ID: id, Method: req.Method, Params: req.Params}, a.Header)
 	out.Name, out.Background, out.WantsProgress, out.HasDeadline = req.Name, a.Background, a.Progress != nil, a.HasDeadline
+	out.NewConnection = a.NewConnection
 	if req.Version != "" {
 		out.Version = req.Version
 	}
 	l.running.Add(1)
 	defer l.running.Add(-1)
 	if l.caller != nil {
-		return l.caller.Call(ctx, out, l.handle)
+		result, err := l.caller.Call(ctx, out, l.handle)
+		if err == nil || fault.Of(err).Kind == fault.Answered {
+			l.Trail.Answered()
+		}
+		return result, err
 	}
 
 	request, err := l.waiting.add(req.Number, req.Method)
@@ -267,18 +278,17 @@ func (l *Link) SessionID() string {
 // IsSessionless reports whether the server is reached over HTTP and gave no session ID.
 func (l *Link) IsSessionless() bool { return l.caller != nil && l.SessionID() == "" }
 
-// RenewConnections makes further requests use new network connections, if the
-// transport has any.
-func (l *Link) RenewConnections() {
-	if renewer, ok := l.Conn.(Renewer); ok {
-		renewer.RenewConnections()
+// DropConnections gives up the transport's network connections, if it has any.
+func (l *Link) DropConnections() {
+	if networked, ok := l.Conn.(Networked); ok {
+		networked.DropConnections()
 	}
 }
 
 // Interrupted returns the failure of a wait that began at the mark and was ended
 // by ctx. After a timeout, it says what the server did meanwhile.
 func (l *Link) Interrupted(ctx context.Context, since Mark) error {
-	f := &fault.Fault{Err: fault.Interrupted(ctx), Silent: l.Trail.SilentSince(since)}
+	f := &fault.Fault{Err: fault.Interrupted(ctx), Silent: l.Trail.Mark().answers == since.answers}
 	if !errors.Is(f, context.DeadlineExceeded) {
 		return f
 	}

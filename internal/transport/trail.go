@@ -23,6 +23,7 @@ type Trail struct {
 	log     *slog.Logger
 	headers *AcceptedHeaders
 	heard   atomic.Uint64
+	answers atomic.Uint64
 	skips   atomic.Uint64
 
 	mu      sync.Mutex
@@ -36,13 +37,16 @@ func NewTrail(log *slog.Logger, headers *AcceptedHeaders) *Trail {
 }
 
 // A Mark is a moment on a Trail.
-type Mark struct{ heard, skips uint64 }
+type Mark struct{ heard, answers, skips uint64 }
 
 // Mark returns the present moment.
-func (t *Trail) Mark() Mark { return Mark{t.heard.Load(), t.skips.Load()} }
+func (t *Trail) Mark() Mark { return Mark{t.heard.Load(), t.answers.Load(), t.skips.Load()} }
 
 // Hear records that the server has sent something, whatever it is.
 func (t *Trail) Hear() { t.heard.Add(1) }
+
+// Answered records that the server has answered a request, even one that was given up.
+func (t *Trail) Answered() { t.answers.Add(1) }
 
 // SilentSince reports whether the server has sent nothing since the mark.
 func (t *Trail) SilentSince(mark Mark) bool { return t.heard.Load() == mark.heard }

@@ -75,7 +75,7 @@ func (c *conn) Send(ctx context.Context, out transport.Outgoing) error {
 	method := out.Method()
 	reply, err := c.http.Do(ctx, httpx.Request{
 		Method: http.MethodPost, URL: c.endpoint, Identity: out.Header, Header: postHeader, Body: wire.Append(nil, out.Message),
-		Authorize: method != transport.MethodCancelled, RunsTool: method == transport.MethodCallTool,
+		Authorize: method != transport.MethodCancelled, RunsTool: method == transport.MethodCallTool, NewConnection: out.NewConnection,
 	})
 	if err != nil {
 		return err
@@ -114,6 +114,6 @@ func (c *conn) Receive() (jsonrpc.Message, error) {
 	return msg, nil
 }
 
-func (c *conn) RenewConnections() { c.http.RenewConnections() }
+func (c *conn) DropConnections() { c.http.DropConnections() }
 
 func (c *conn) Close(ctx context.Context) { c.http.Close(ctx) }

@@ -123,7 +123,7 @@ func (c *Conn) resume(ctx context.Context, cl *call, at *position) (*httpx.Reply
 	var failure error
 	for failures, start := 1, time.Now(); wait.Sleep(ctx, at.pause(failure)); failures++ {
 		var reply *httpx.Reply
-		if reply, failure = c.get(ctx, cl.Header, at.lastID); failure == nil {
+		if reply, failure = c.get(ctx, httpx.Request{Identity: cl.Header, IsStream: cl.Method() == transport.MethodListen}, at.lastID); failure == nil {
 			return reply, nil
 		}
 		f := fault.Of(failure)
@@ -138,8 +138,9 @@ func (c *Conn) resume(ctx context.Context, cl *call, at *position) (*httpx.Reply
 }
 
 // get opens an event stream, which continues after the event lastID if that is set.
-func (c *Conn) get(ctx context.Context, identity http.Header, lastID string) (*httpx.Reply, error) {
-	reply, err := c.http.Do(ctx, httpx.Request{Method: http.MethodGet, Identity: identity, Header: c.streamHeader(lastID)})
+func (c *Conn) get(ctx context.Context, req httpx.Request, lastID string) (*httpx.Reply, error) {
+	req.Method, req.Header = http.MethodGet, c.streamHeader(lastID)
+	reply, err := c.http.Do(ctx, req)
 	if err == nil && (!reply.OK() || !reply.IsEventStream()) {
 		return nil, reply.Refusal(c.SessionID() != "")
 	}

@@ -187,13 +187,6 @@ func (s *standingStream) settle(ctx context.Context) {
 	}
 }
 
-// reopen moves the stream to a new request.
-func (s *standingStream) reopen() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.interrupt()
-}
-
 func (s *standingStream) isRefused() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -259,7 +252,7 @@ func (s *standingStream) open() error {
 		return nil
 	}
 	defer time.AfterFunc(openingTime, func() { s.settle(ctx) }).Stop()
-	reply, err := s.conn.get(ctx, s.conn.settings.Headers.Last(), s.at.lastID)
+	reply, err := s.conn.get(ctx, httpx.Request{Identity: s.conn.settings.Headers.Last(), IsStream: true}, s.at.lastID)
 	s.mu.Lock()
 	held := s.holds > 0
 	s.mu.Unlock()

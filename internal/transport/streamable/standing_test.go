@@ -84,11 +84,11 @@ func TestHeldStreamNoticesThatTheSessionIsGone(t *testing.T) {
 	assert.Contains(t, next(t, f.received), "HTTP 404")
 }
 
-func TestRenewingConnectionsMovesTheStream(t *testing.T) {
+func TestDroppingConnectionsMovesTheStream(t *testing.T) {
 	serve, closed := standing()
 	f := open(t, "abc", script{"GET": serve})
 	defer f.Listen(t.Context())()
-	for _, end := range []func(){f.RenewConnections, f.close} {
+	for _, end := range []func(){f.DropConnections, f.close} {
 		assert.Equal(t, gap, next(t, f.received))
 		assert.Equal(t, "notifications/message", next(t, f.received))
 		end()

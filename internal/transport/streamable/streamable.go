@@ -42,7 +42,7 @@ var _ interface {
 	transport.Conn
 	transport.Caller
 	transport.Listener
-	transport.Renewer
+	transport.Networked
 } = (*Conn)(nil)
 
 // Open returns a Conn. It sends nothing.
@@ -122,6 +122,7 @@ func (c *Conn) post(ctx context.Context, out transport.Outgoing, header http.Hea
 	reply, err := c.http.Do(ctx, httpx.Request{
 		Method: http.MethodPost, Identity: out.Header, Header: header, Body: wire.Append(make([]byte, 0, 256), out.Message),
 		Authorize: method != transport.MethodCancelled, RunsTool: method == transport.MethodCallTool,
+		NewConnection: out.NewConnection, IsStream: method == transport.MethodListen,
 	})
 	if err == nil && method != transport.MethodCancelled {
 		c.settings.Trail.Hear()
@@ -195,11 +196,8 @@ func (c *Conn) Listen(ctx context.Context) (release func()) { return c.standing.
 // CanListen implements [transport.Listener].
 func (c *Conn) CanListen() bool { return c.SessionID() != "" && !c.standing.isRefused() }
 
-// RenewConnections implements [transport.Renewer].
-func (c *Conn) RenewConnections() {
-	c.http.RenewConnections()
-	c.standing.reopen()
-}
+// DropConnections implements [transport.Networked].
+func (c *Conn) DropConnections() { c.http.DropConnections() }
 
 // Close implements [transport.Conn]. It asks the server to end the session.
 func (c *Conn) Close(ctx context.Context) {

@@ -1,0 +1,180 @@
+package pool
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/mcp-suite/clientmanager/internal/fault"
+	"github.com/mcp-suite/clientmanager/internal/wait"
+)
+
+var (
+	errAbandoned    = errors.New("the session has been retired")
+	errCannotListen = errors.New("the server cannot send notifications on its protocol")
+)
+
+// A recovery looks for a session that does better than the one that it belongs to.
+// A session has one at a time. Its credentials are those of the call that prompted it.
+type recovery struct {
+	*job
+	session *Session
+	cause   error             // what is wrong with the session; nil at first if it is failing
+	earlier []context.Context // of the calls that were running at the start
+	trial   *Session          // guarded by the Pool's mu
+}
+
+// A procedure is the work of a recovery. It returns a trial session that should
+// take over, or why the server cannot be used, or neither if the session is as
+// good as any.
+type procedure func(*recovery) (*Session, error)
+
+func (s *Session) startRecoveryLocked(run procedure, credentials Credentials, cause error) {
+	r := &recovery{job: newJob(credentials), session: s, cause: cause}
+	for c := range s.calls {
+		r.earlier = append(r.earlier, c.ctx)
+	}
+	s.recovery = r
+	s.tasks.Go(func() {
+		next, err := run(r)
+		r.logVerdict(next, err)
+		s.pool.mu.Lock()
+		defer s.pool.unlock()
+		if s.recovery == r {
+			s.applyVerdictLocked(next, err)
+		}
+	})
+}
+
+func (r *recovery) logVerdict(next *Session, err error) {
+	const replaced = "replaced a session with an MCP server"
+	switch log := r.session.log; {
+	case wait.IsClosed(r.session.retired):
+	case next != nil && (r.cause == errCannotListen || fault.Of(r.cause).BlamesSession): //nolint:errorlint // it is never wrapped
+		log.Info(replaced, "cause", r.cause)
+	case next != nil:
+		log.Warn(replaced, "cause", r.cause)
+	case err != nil:
+		log.Warn("an MCP server does not work", "error", err)
+	default:
+		log.Debug("checked an MCP server, and kept its session")
+	}
+}
+
+func (s *Session) applyVerdictLocked(next *Session, err error) {
+	s.lastCheck = time.Now()
+	switch {
+	case next != nil:
+		s.cause = nil // it has been logged
+		next.promoteLocked()
+		next.noticeEndLocked()
+	case err == nil:
+		s.failures = 0
+		s.reviveLocked()
+	case s.state == renewing:
+		s.setStateLocked(stale)
+		s.failLocked(s.recovery.credentials, asFailedAttempt(err), false)
+	case s.failures > 0: // or else a call has worked meanwhile, which says more
+		f := asFailedAttempt(err)
+		s.failLocked(s.recovery.credentials, f, true)
+		if s.target.Policy.MaxBackoff >= 0 && !(s.target.HasIdentities && f.RefusesCredentials()) {
+			s.setStateLocked(failing)
+		}
+	}
+	if err != nil {
+		err = asFailedAttempt(err)
+	}
+	s.endRecoveryLocked(err)
+}
+
+// endRecoveryLocked gives err to the calls that wait for the recovery, if there is
+// one, and retires its trial session unless that has taken over.
+func (s *Session) endRecoveryLocked(err error) {
+	r := s.recovery
+	if r == nil {
+		return
+	}
+	s.recovery = nil
+	r.finish(err)
+	if r.trial != nil && r.trial.state == trial {
+		r.trial.retireLocked(nil)
+	}
+}
+
+// promoteTrialLocked is for a session that has turned out to be of no more use. A
+// trial that is under way may be the only session that the server will grant, so it
+// takes over untested.
+func (s *Session) promoteTrialLocked() bool {
+	r := s.recovery
+	if r == nil || r.trial == nil || r.trial.state != trial {
+		return false
+	}
+	r.trial.promoteLocked()
+	return true
+}
+
+// markStaleLocked records that the server has called s unknown. The next call renews it.
+func (s *Session) markStaleLocked(f *fault.Fault) {
+	s.cause = f
+	if !s.promoteTrialLocked() {
+		s.endRecoveryLocked(nil)
+		s.setStateLocked(stale)
+	}
+}
+
+// openTrial connects a session that no call uses yet.
+func (r *recovery) openTrial(listens bool) (*Session, error) {
+	s := r.session
+	s.pool.mu.Lock()
+	if s.recovery != r {
+		s.pool.mu.Unlock()
+		return nil, errAbandoned
+	}
+	next := s.pool.startSessionLocked(s.identity, r.credentials, listens || s.handshake.Listens)
+	r.trial = next
+	s.pool.mu.Unlock()
+
+	<-next.connect.done
+	switch {
+	case next.connect.err != nil:
+		return nil, next.connect.err
+	case next.client == nil:
+		return nil, errAbandoned
+	}
+	return next, nil
+}
+
+// renew is the procedure for a stale session.
+func (r *recovery) renew() (*Session, error) {
+	next, err := r.openTrial(false)
+	// Some servers grant one session in their whole life, and the words may have
+	// come from one tool.
+	if err != nil && !isOutage(err) && r.askBriefly(r.session.listRequest(), time.Now()) == nil {
+		return nil, nil
+	}
+	return next, err
+}
+
+// upgrade is the procedure for a session on whose protocol the server cannot send
+// notifications. It has no ID, so nothing is lost with it.
+func (r *recovery) upgrade() (*Session, error) {
+	next, err := r.openTrial(true)
+	if err == nil && next.handshake.IsProvisional() && r.session.handshake.IsProvisional() {
+		return nil, nil
+	}
+	return next, err
+}
+
+// keepUpgrading tries again and again to replace a session that is on an older
+// protocol only because of passing trouble.
+func (s *Session) keepUpgrading() {
+	for pacer := new(wait.Pacer); wait.Sleep(s.ctx, pacer.Next(0)); {
+		s.pool.mu.Lock()
+		if s.state == ready && s.recovery == nil {
+			credentials := s.connect.credentials
+			credentials.Header = s.client.Link.Headers.Last()
+			s.startRecoveryLocked((*recovery).upgrade, credentials, errCannotListen)
+		}
+		s.pool.mu.Unlock()
+	}
+}
