@@ -79,8 +79,7 @@ func TestProgressOnTheStandingStreamArrives(t *testing.T) {
 		}
 		return "", nil
 	})
-	entry, site := httpEntry(t, server, "", mcp.StreamableHTTPOptions{})
-	streams := countStreams(site)
+	entry, _ := httpEntry(t, server, "", mcp.StreamableHTTPOptions{})
 	m := serve(t, entry)
 	report := func() {
 		require.NoError(t, callErr(t.Context(), m, "report", ts.Args{}, cm.WithProgress(func(p *mcp.ProgressNotificationParams) {
@@ -91,25 +90,6 @@ func TestProgressOnTheStandingStreamArrives(t *testing.T) {
 	}
 	report()
 	report()
-	streams.await(t, "the unused stream to close", 0)
-	report()
-}
-
-func TestStandingStreamStaysOpenOnlyForHandlers(t *testing.T) {
-	t.Parallel()
-	plain, handled := newWeb(t, ""), newWeb(t, "")
-	plainStreams, handledStreams := countStreams(plain.Site), countStreams(handled.Site)
-	requireWorks(t, serve(t, listening(handled.entry, handled.j)))
-	handledStreams.await(t, "the stream for the handlers", 1)
-
-	running := startBlocked(t.Context(), t, serve(t, plain.entry), plain.j)
-	plainStreams.await(t, "the stream for the call", 1)
-	plain.j.Write("release")
-	require.NoError(t, <-running)
-	plainStreams.await(t, "the unused stream to close", 0)
-
-	open, _ := handledStreams.read()
-	assert.Equal(t, 1, open, "this one has been unused for longer")
 }
 
 func TestHTTPTestServerCanBeClosedBeforeTheManager(t *testing.T) {

@@ -68,9 +68,6 @@ func (h *Handshake) Run(ctx context.Context) (*client.Client, error) {
 		return nil, err
 	}
 	h.provisional = (h.provisional || c.MissedDiscover()) && c.Link.IsSessionless()
-	if listener, ok := c.Link.Conn.(transport.Listener); ok && client.HasHandlers(h.Client.Options) && !transport.IsStateless(c.Version()) {
-		listener.Listen(ctx) // for the life of the session
-	}
 	return c, nil
 }
 

@@ -114,7 +114,7 @@ func (c *Client) Close(ctx context.Context) {
 	for reply := range open {
 		reply.cancel()
 	}
-	c.origin.release()
+	c.origin.release(ctx)
 	wait.RunUntil(ctx, c.tasks.Wait)
 }
 
@@ -135,18 +135,6 @@ func (c *Client) DropConnections() {
 	}
 	c.origin.dropConnections()
 }
-
-// HasSpareConnection reports false if an open stream would take the only
-// connection that the user's transport allows.
-func (c *Client) HasSpareConnection() bool {
-	if c.user == nil {
-		return true
-	}
-	return c.origin.supplied == nil || c.origin.supplied.MaxConnsPerHost != 1
-}
-
-// Streams counts the streams that the origin's sessions have opened ahead of need.
-func (c *Client) Streams() *atomic.Int32 { return &c.origin.streams }
 
 // A Request is sent to the Client's origin, and nowhere else.
 type Request struct {
@@ -169,8 +157,10 @@ func (c *Client) Do(ctx context.Context, req Request) (*Reply, error) {
 	if req.URL == nil {
 		req.URL = c.url
 	}
-	reply := c.newReply(ctx, req)
-	var err error
+	reply, err := c.newReply(ctx, req)
+	if err != nil {
+		return nil, err
+	}
 	if c.oauth != nil && req.Identity["Authorization"] == nil {
 		reply.Response, err = c.sendAuthorized(reply.ctx, req)
 	} else {
@@ -181,6 +171,9 @@ func (c *Client) Do(ctx context.Context, req Request) (*Reply, error) {
 		f := *fault.Of(err)
 		f.Err = c.secretsOf(req).HideInError(f.Err)
 		return nil, &f
+	}
+	if reply.ProtoMajor > 1 {
+		c.origin.streams.multiplexed.Store(true)
 	}
 	return reply, nil
 }

@@ -38,14 +38,13 @@ type origin struct {
 	owner     *Origins
 	clients   int                            // guarded by the owner's mu
 	transport atomic.Pointer[http.Transport] // nil if the user's is not net/http's
-	streams   atomic.Int32
+	streams   streams
 	warming   warmUps
 	ctx       context.Context // ends the dials, which net/http detaches from their requests
 	cancel    context.CancelFunc
 
 	mu    sync.Mutex
 	conns map[*pooledConn]struct{} // nil once closed
-	held  map[*Reply]struct{}      // the streams that are open or opening
 }
 
 func (all *Origins) acquire(cfg Config) *origin {
@@ -60,7 +59,8 @@ func (all *Origins) acquire(cfg Config) *origin {
 	defer all.mu.Unlock()
 	o := all.byOrigin[key]
 	if o == nil {
-		o = &origin{originKey: key, owner: all, conns: map[*pooledConn]struct{}{}, held: map[*Reply]struct{}{}}
+		o = &origin{originKey: key, owner: all, conns: map[*pooledConn]struct{}{}}
+		o.streams.open, o.streams.used = map[*Reply]struct{}{}, make(chan struct{}, 1)
 		o.ctx, o.cancel = context.WithCancel(context.Background())
 		if key.supplied != nil {
 			o.transport.Store(key.supplied)
@@ -77,7 +77,7 @@ func (all *Origins) acquire(cfg Config) *origin {
 }
 
 // release closes the connections when its last client has gone.
-func (o *origin) release() {
+func (o *origin) release(ctx context.Context) {
 	o.owner.mu.Lock()
 	o.clients--
 	last := o.clients == 0
@@ -99,6 +99,7 @@ func (o *origin) release() {
 	for conn := range conns {
 		_ = conn.Close()
 	}
+	o.streams.awaitWatcher(ctx)
 }
 
 // newTransport returns a transport that has no connections yet. It returns nil if
@@ -148,11 +149,7 @@ func (o *origin) dropConnections() {
 	if t := o.newTransport(); t != nil {
 		o.transport.Swap(t).CloseIdleConnections()
 	}
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	for stream := range o.held {
-		stream.cancel()
-	}
+	o.streams.endAll()
 }
 
 func (o *origin) dial(ctx context.Context, network, addr string) (net.Conn, error) {

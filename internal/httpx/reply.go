@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/mcp-suite/clientmanager/internal/wire"
@@ -25,17 +26,17 @@ type Reply struct {
 	ctx         context.Context
 	cancel      context.CancelFunc
 	leaveCaller func() bool
+	closed      atomic.Bool
 }
 
-func (c *Client) newReply(caller context.Context, req Request) *Reply {
+func (c *Client) newReply(caller context.Context, req Request) (*Reply, error) {
 	r := &Reply{client: c, request: req}
 	r.ctx, r.cancel = context.WithCancel(context.WithoutCancel(caller))
-	r.leaveCaller = context.AfterFunc(caller, r.cancel)
-	if req.IsStream {
-		c.origin.mu.Lock()
-		c.origin.held[r] = struct{}{}
-		c.origin.mu.Unlock()
+	if err := c.origin.begin(r); err != nil {
+		r.cancel()
+		return nil, err
 	}
+	r.leaveCaller = context.AfterFunc(caller, r.cancel)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.open == nil || caller.Err() != nil { // AfterFunc would be too late to hold the request back
@@ -43,7 +44,7 @@ func (c *Client) newReply(caller context.Context, req Request) *Reply {
 	} else {
 		c.open[r] = struct{}{}
 	}
-	return r
+	return r, nil
 }
 
 // OK reports whether the status is 2xx.
@@ -115,10 +116,8 @@ func (r *Reply) Close() {
 	r.client.mu.Lock()
 	delete(r.client.open, r)
 	r.client.mu.Unlock()
-	if r.request.IsStream {
-		r.client.origin.mu.Lock()
-		delete(r.client.origin.held, r)
-		r.client.origin.mu.Unlock()
+	if !r.closed.Swap(true) {
+		r.client.origin.end(r)
 	}
 	r.cancel()
 	if r.Response != nil {

@@ -88,6 +88,7 @@ func (s *Session) newHandshake(listens bool) *handshake.Handshake {
 		Settings: transport.Settings{
 			Log: s.log, ConnectTimeout: t.Policy.ConnectTimeout, StopTimeout: t.Policy.StopTimeout,
 			MaxMessageBytes: t.Policy.MaxMessageBytes, Env: credentials.Env, Go: s.tasks.Go,
+			Listens: client.HasHandlers(t.Options) || t.Configure != nil, // which may add roots
 		},
 		Client: client.Config{
 			Info: s.pool.owner.ClientInfo, Options: t.Options, Configure: t.Configure, Borrow: s.borrow, HeaderFor: s.headerFor,

@@ -63,6 +63,7 @@ type Settings struct {
 	ConnectTimeout  time.Duration
 	StopTimeout     time.Duration
 	MaxMessageBytes int
+	Listens         bool // the client has a use for what the server sends unasked
 
 	Env     map[string]string // of the session's identity
 	Headers *AcceptedHeaders  // for the requests that a transport makes by itself

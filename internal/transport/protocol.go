@@ -11,9 +11,10 @@ func IsStateless(version string) bool { return version >= StatelessVersion }
 
 // The methods of the protocol that the library treats specially.
 const (
-	MethodInitialize = "initialize"
-	MethodDiscover   = "server/discover"
-	MethodPing       = "ping"
+	MethodInitialize  = "initialize"
+	MethodInitialized = "notifications/initialized"
+	MethodDiscover    = "server/discover"
+	MethodPing        = "ping"
 
 	MethodCallTool              = "tools/call"
 	MethodListTools             = "tools/list"

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
@@ -18,38 +19,39 @@ import (
 )
 
 const (
-	// The stream stays open this long after the last call. It cannot stay for
-	// good, because an httptest.Server does not close while a request is open.
-	lingerTime = time.Second
 	// Some servers send a stream's headers only with its first event, so nobody
 	// waits longer than this for it to open.
 	openingTime = 500 * time.Millisecond
-	// A session's first call waits this long, so that the GET gets there first.
-	firstOpeningTime = 100 * time.Millisecond
 
-	// Each stream takes a connection. Once an origin has this many, a further one
-	// opens only when its session has been busy for lateOpening. Thousands of
-	// sessions that each make a quick call then need no more than a few.
-	maxEagerStreams = 8
-	lateOpening     = 20 * time.Millisecond
+	// Past the origin's budget, a call that runs this long gets the stream. That then
+	// stays open for lingerTime, in which a server that pings its clients will do so.
+	slowCall   = 100 * time.Millisecond
+	lingerTime = 5 * time.Second
+)
+
+// A term says for how long a session has its standing stream.
+type term int
+
+const (
+	whileHeld term = iota // only while something needs it
+	budgeted              // for good, with a place in the origin's budget
+	pinned                // for good, since the server has sent a request on it
+	never                 // the server has no such stream, or is blocked by it
 )
 
 // A standingStream brings the messages that belong to no request: pings, changes,
-// and the progress of some servers. It is open while the session is in use or
-// someone holds it, and is reopened however it ends.
+// and the questions and progress of some servers. It is reopened however it ends.
 type standingStream struct {
-	conn   *Conn
-	ctx    context.Context // ends when the Conn closes
-	cancel context.CancelFunc
-	wanted chan struct{} // signals that the stream may be needed
+	conn    *Conn
+	ctx     context.Context // ends when the Conn closes
+	cancel  context.CancelFunc
+	changed chan struct{} // signals that the stream may be wanted
+	tested  atomic.Bool   // see unlessBlocking
 
 	mu        sync.Mutex
-	calls     int // running now
-	lastCall  time.Time
-	inUse     bool // calls want the stream
+	term      term
 	holds     int
-	timer     *time.Timer // reviews inUse; nil when there is nothing to review
-	refused   bool
+	suspended bool
 	interrupt context.CancelFunc // ends the current GET, or the pause before it
 	settled   chan struct{}      // closed when the stream is open, or not worth waiting for
 
@@ -61,151 +63,116 @@ type standingStream struct {
 	backlog []jsonrpc.Message
 	pause   time.Duration // before the next GET
 	worked  bool          // the server has granted the stream before
-	fresh   bool          // it has just opened, and nobody has been told
 }
 
 func newStandingStream(c *Conn) *standingStream {
-	s := &standingStream{conn: c, wanted: make(chan struct{}, 1), settled: make(chan struct{}), interrupt: func() {}}
+	s := &standingStream{conn: c, changed: make(chan struct{}, 1), settled: make(chan struct{}), interrupt: func() {}}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	return s
 }
 
-// beginUse is called when a call starts. It may wait briefly for the stream.
-func (s *standingStream) beginUse(ctx context.Context, wantsProgress bool) {
-	var patience time.Duration
-	if wantsProgress {
-		patience = openingTime
-	}
-	s.mu.Lock()
-	s.calls++
-	switch {
-	case s.inUse:
-	case s.refused || s.ctx.Err() != nil || !s.conn.http.HasSpareConnection():
-		patience = 0
-	case wantsProgress || s.conn.http.Streams().Load() < maxEagerStreams:
-		if s.lastCall.IsZero() {
-			patience = max(patience, firstOpeningTime)
-		}
-		s.setInUseLocked(true)
-	case s.timer == nil:
-		s.reviewAfterLocked(lateOpening)
-	}
-	settled := s.settled
-	s.mu.Unlock()
-	awaitOpening(ctx, settled, patience)
+func (s *standingStream) isWantedLocked() bool {
+	return s.term != never && !s.suspended && (s.term != whileHeld || s.holds > 0)
 }
 
-func (s *standingStream) endUse() {
+// change makes a change under mu, and then has the stream opened or closed to match.
+func (s *standingStream) change(apply func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.calls--; s.calls == 0 && s.inUse {
-		s.lastCall = time.Now()
+	before := s.term
+	apply()
+	if before == budgeted && s.term != budgeted {
+		s.conn.http.UnreserveStream()
 	}
-}
-
-func (s *standingStream) setInUseLocked(inUse bool) {
-	if s.inUse = inUse; inUse {
-		s.conn.http.Streams().Add(1)
-		s.reviewAfterLocked(lingerTime)
-		wait.Signal(s.wanted)
-	} else {
-		s.conn.http.Streams().Add(-1)
-		s.closeIfUnwantedLocked()
-	}
-}
-
-func (s *standingStream) reviewAfterLocked(d time.Duration) {
-	if s.timer == nil {
-		s.timer = time.AfterFunc(d, s.review)
-	} else {
-		s.timer.Reset(d)
-	}
-}
-
-// review opens the stream for a session that has stayed busy, and closes it for
-// one that has been unused for lingerTime.
-func (s *standingStream) review() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	left := lingerTime - time.Since(s.lastCall)
-	switch {
-	case s.ctx.Err() != nil:
-	case s.calls > 0 && !s.inUse:
-		s.setInUseLocked(true)
-	case s.calls > 0:
-		s.reviewAfterLocked(lingerTime)
-	case s.inUse && left > 0:
-		s.reviewAfterLocked(left)
-	case s.inUse:
-		s.setInUseLocked(false)
-		fallthrough
-	default:
-		s.timer = nil
-	}
-}
-
-// hold keeps the stream open until release is called, and waits briefly for it.
-func (s *standingStream) hold(ctx context.Context) (release func()) {
-	s.mu.Lock()
-	s.holds++
-	settled := s.settled
-	s.mu.Unlock()
-	wait.Signal(s.wanted)
-	awaitOpening(ctx, settled, openingTime)
-	return func() {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.holds--
-		s.closeIfUnwantedLocked()
-	}
-}
-
-func awaitOpening(ctx context.Context, settled <-chan struct{}, patience time.Duration) {
-	if patience > 0 && !wait.IsClosed(settled) {
-		ctx, cancel := context.WithTimeout(ctx, wait.AtMostHalf(ctx, patience))
-		defer cancel()
-		wait.ForClose(ctx, settled)
-	}
-}
-
-func (s *standingStream) closeIfUnwantedLocked() {
-	if s.inUse || s.holds > 0 || s.refused {
+	if s.isWantedLocked() {
+		wait.Signal(s.changed)
 		return
 	}
 	s.interrupt()
-	if wait.IsClosed(s.settled) {
+	switch isSettled := wait.IsClosed(s.settled); {
+	case s.term == never && !isSettled:
+		close(s.settled)
+	case s.term != never && isSettled:
 		s.settled = make(chan struct{})
 	}
+}
+
+// keep takes a place in the budget if the stream has none, and reports whether the
+// stream's term is then decided for good.
+func (s *standingStream) keep() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.term == whileHeld && s.ctx.Err() == nil && s.conn.http.ReserveStream() {
+		s.term = budgeted
+		wait.Signal(s.changed)
+	}
+	return s.term != whileHeld
+}
+
+// hold keeps the stream open until release is called.
+func (s *standingStream) hold() (release func()) {
+	s.change(func() { s.holds++ })
+	return func() { s.change(func() { s.holds-- }) }
+}
+
+// openFor has the stream open for a call that needs it, and returns a function to
+// call when the call has ended.
+func (s *standingStream) openFor(ctx context.Context, wantsProgress bool) (stop func() bool) {
+	holdForCall := func() {
+		release := s.hold()
+		context.AfterFunc(ctx, func() { time.AfterFunc(lingerTime, release) })
+	}
+	kept := s.keep()
+	if !kept && !wantsProgress {
+		return time.AfterFunc(slowCall, holdForCall).Stop
+	}
+	if !kept {
+		holdForCall()
+	}
+	if wantsProgress {
+		s.awaitOpening(ctx)
+	}
+	return func() bool { return false }
+}
+
+// awaitOpening waits briefly for a stream that is wanted, and reports whether it
+// still is.
+func (s *standingStream) awaitOpening(ctx context.Context) bool {
+	s.mu.Lock()
+	wanted, settled := s.isWantedLocked(), s.settled
+	s.mu.Unlock()
+	if wanted && !wait.IsClosed(settled) {
+		ctx, cancel := context.WithTimeout(ctx, wait.AtMostHalf(ctx, openingTime))
+		defer cancel()
+		wait.ForClose(ctx, settled)
+	}
+	return wanted && !s.isRefused()
 }
 
 // settle ends the waits for the GET that runs under ctx.
 func (s *standingStream) settle(ctx context.Context) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if (ctx.Err() == nil || s.refused) && !wait.IsClosed(s.settled) {
+	if ctx.Err() == nil && !wait.IsClosed(s.settled) {
 		close(s.settled)
 	}
 }
 
+func (s *standingStream) goWithout() { s.change(func() { s.term = never }) }
+
 func (s *standingStream) isRefused() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.refused
+	return s.term == never
 }
 
 func (s *standingStream) close() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
 	s.cancel()
-	if s.timer != nil {
-		s.timer.Stop()
-	}
-	if s.inUse {
-		s.setInUseLocked(false)
-	}
+	s.change(func() { s.term = whileHeld }) // which gives back its place
 }
 
 // receive returns the next message. It opens the stream whenever that is wanted.
+// Whether that succeeds or fails, it reports a gap, so that watches look for themselves.
 func (s *standingStream) receive() (jsonrpc.Message, error) {
 	for len(s.backlog) == 0 {
 		if s.reply != nil {
@@ -216,6 +183,13 @@ func (s *standingStream) receive() (jsonrpc.Message, error) {
 	}
 	msg := s.backlog[0]
 	s.backlog = s.backlog[1:]
+	if req, ok := msg.(*jsonrpc.Request); ok && req.IsCall() {
+		s.change(func() {
+			if s.term != never {
+				s.term = pinned
+			}
+		})
+	}
 	return msg, nil
 }
 
@@ -225,7 +199,7 @@ func (s *standingStream) awaitDemand() bool {
 	for s.ctx.Err() == nil {
 		s.mu.Lock()
 		s.interrupt()
-		wanted := (s.inUse || s.holds > 0) && !s.refused
+		wanted := s.isWantedLocked()
 		if wanted {
 			s.current, s.interrupt = context.WithCancel(s.ctx)
 		}
@@ -234,47 +208,40 @@ func (s *standingStream) awaitDemand() bool {
 			return true
 		}
 		select {
-		case <-s.wanted:
+		case <-s.changed:
 		case <-s.ctx.Done():
 		}
 	}
 	return false
 }
 
-// open makes one attempt to open the stream. Whether that succeeds or fails,
-// whoever holds the stream is told of the gap, so that they look for themselves.
+// open makes one attempt to open the stream.
 func (s *standingStream) open() error {
 	if !s.awaitDemand() {
 		return transport.ErrClosed
 	}
 	ctx, pause := s.current, s.pause
-	if s.pause = 0; pause > 0 && !wait.Sleep(ctx, pause) {
+	s.pause = 0
+	if pause > 0 && !wait.Sleep(ctx, pause) {
 		return nil
 	}
 	defer time.AfterFunc(openingTime, func() { s.settle(ctx) }).Stop()
 	reply, err := s.conn.get(ctx, httpx.Request{Identity: s.conn.settings.Headers.Last(), IsStream: true}, s.at.lastID)
-	s.mu.Lock()
-	held := s.holds > 0
-	s.mu.Unlock()
-	switch {
+	switch f := fault.Of(err); {
 	case err == nil:
-		s.reply, s.worked, s.fresh = reply, true, true
-		s.events = s.at.open(reply, s.conn.settings.MaxMessageBytes, s.conn.settings.Trail.Skip)
+		s.reply, s.worked = reply, true
 		s.at.pacer.Opened()
 	case ctx.Err() != nil:
 		return nil
-	case held && s.worked && (fault.Of(err).Kind == fault.Stale || fault.Of(err).Status == http.StatusMethodNotAllowed):
+	case s.worked && (f.Kind == fault.Stale || f.Status == http.StatusMethodNotAllowed):
 		// A 405 after a stream that worked comes from another server than the session's.
 		s.conn.forgotten.Store(true)
-		return fault.New(fault.Stale, "reopening the standing stream: %w", fault.Of(err).Err)
+		return fault.New(fault.Stale, "reopening the standing stream: %w", f.Err)
 	default:
-		s.noteFailure(fault.Of(err))
+		s.noteFailure(f)
 		s.settle(ctx)
 	}
-	if held {
-		return transport.ErrGap
-	}
-	return nil
+	return transport.ErrGap
 }
 
 // noteFailure decides whether to ask for the stream again. Servers without one
@@ -287,24 +254,23 @@ func (s *standingStream) noteFailure(f *fault.Fault) {
 	case f.RefusesCredentials() && s.conn.settings.Headers.Last() != nil: // the identity's next ones may do
 	case s.at.lastID != "":
 		s.at.lastID = "" // perhaps the server cannot replay from there
-	case !s.worked || f.Status == http.StatusMethodNotAllowed:
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.refused = true
+	case !s.worked:
+		s.goWithout()
 	}
 }
 
 // read reads one event into the backlog, or finds that the stream has ended.
 func (s *standingStream) read() {
-	if s.fresh { // only now, so that the gap is reported before anyone goes ahead
-		s.fresh = false
-		s.settle(s.current)
-	}
 	trail := s.conn.settings.Trail
+	if s.events == nil {
+		s.events = s.at.open(s.reply, s.conn.settings.MaxMessageBytes, trail.Skip)
+		s.settle(s.current) // only now, so that the gap is reported before anyone goes ahead
+	}
 	event, err := s.events.Next()
 	if err == nil {
 		trail.Hear()
-		if s.backlog = event.Messages(); !holdsRequest(s.backlog) {
+		s.backlog = event.Messages()
+		if !holdsRequest(s.backlog) {
 			trail.Skip(event.Data)
 		}
 		return

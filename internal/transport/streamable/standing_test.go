@@ -5,11 +5,13 @@ import (
 	"testing"
 	"time"
 
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	ts "github.com/mcp-suite/clientmanager/internal/testserver"
 	"github.com/mcp-suite/clientmanager/internal/transport"
+	"github.com/mcp-suite/clientmanager/internal/wait"
 )
 
 var gap = transport.ErrGap.Error()
@@ -25,21 +27,20 @@ func standing() (serve func(*ts.Visit), closed <-chan time.Time) {
 	}, times
 }
 
-func TestStandingStreamIsOpenOnlyWhileTheSessionIsInUse(t *testing.T) {
-	serve, closed := standing()
+func TestStandingStreamOpensBeforeTheServerHearsThatTheHandshakeIsOver(t *testing.T) {
+	serve, _ := standing()
 	opened := make(chan struct{})
 	f := open(t, "abc", script{
-		"GET":  func(v *ts.Visit) { opened <- struct{}{}; serve(v) },
-		"POST": func(v *ts.Visit) { <-opened; answering(v) },
+		"GET": func(v *ts.Visit) { close(opened); serve(v) },
+		"POST": func(v *ts.Visit) {
+			assert.True(t, wait.IsClosed(opened))
+			v.WriteHeader(http.StatusAccepted)
+		},
 	})
-	assert.Zero(t, f.count("GET"), "a handshake is no use")
-	for uses := 1; uses <= 2; uses++ {
-		start := time.Now()
-		f.mustCall()
-		assert.Equal(t, "notifications/message", next(t, f.received))
-		assert.GreaterOrEqual(t, next(t, closed).Sub(start), lingerTime)
-		assert.Equal(t, uses, f.count("GET"))
-	}
+	require.NoError(t, f.Send(t.Context(), transport.Outgoing{Message: &jsonrpc.Request{Method: transport.MethodInitialized}, Version: f.version}))
+	assert.Equal(t, []string{f.version}, f.sent("GET", "Mcp-Protocol-Version"))
+	assert.Equal(t, gap, next(t, f.received))
+	assert.Equal(t, "notifications/message", next(t, f.received))
 }
 
 func TestHeldStreamIsReopenedHoweverItEndsUntilItIsReleased(t *testing.T) {

@@ -14,6 +14,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -33,6 +34,7 @@ type Conn struct {
 	settings transport.Settings
 	tools    toolHeaders
 	standing *standingStream
+	opened   time.Time
 
 	session   atomic.Pointer[session]
 	forgotten atomic.Bool // the server's last word was that it does not know the session
@@ -47,7 +49,7 @@ var _ interface {
 
 // Open returns a Conn. It sends nothing.
 func Open(origin httpx.Config, settings transport.Settings) *Conn {
-	c := &Conn{http: httpx.New(origin), settings: settings}
+	c := &Conn{http: httpx.New(origin), settings: settings, opened: time.Now()}
 	c.standing = newStandingStream(c)
 	c.session.Store(newSession("", ""))
 	settings.Trail.AddSecrets(c.http.Secrets()...)
@@ -61,8 +63,8 @@ func (c *Conn) SessionID() string { return c.session.Load().id }
 func (c *Conn) Call(ctx context.Context, out transport.Outgoing, other func(*jsonrpc.Request)) (decode.Result, error) {
 	req := out.Message.(*jsonrpc.Request)
 	if c.SessionID() != "" && !out.Background {
-		c.standing.beginUse(ctx, out.WantsProgress)
-		defer c.standing.endUse()
+		stop := c.standing.openFor(ctx, out.WantsProgress)
+		defer stop()
 	}
 	header := c.postHeader(out)
 	isRoutedTool := transport.IsStateless(out.Version) && req.Method == transport.MethodCallTool
@@ -106,6 +108,21 @@ func (c *Conn) Send(ctx context.Context, out transport.Outgoing) error {
 	if transport.IsStateless(out.Version) && out.Method() == transport.MethodCancelled {
 		return nil // on that protocol, closing the request is what cancels it
 	}
+	if out.Method() != transport.MethodInitialized {
+		return c.send(ctx, out)
+	}
+	// A server may speak as soon as it has this notification, so the stream opens first.
+	c.postHeader(out) // which records the version
+	if c.SessionID() != "" {
+		c.standing.keep()
+	}
+	if c.settings.Listens {
+		c.standing.hold() // for the life of the session
+	}
+	return c.standing.unlessBlocking(ctx, time.Since(c.opened), func(ctx context.Context) error { return c.send(ctx, out) })
+}
+
+func (c *Conn) send(ctx context.Context, out transport.Outgoing) error {
 	reply, err := c.post(ctx, out, c.postHeader(out))
 	if err != nil {
 		return err
@@ -191,10 +208,16 @@ func brokenBody(err error, quote string) error {
 func (c *Conn) Receive() (jsonrpc.Message, error) { return c.standing.receive() }
 
 // Listen implements [transport.Listener].
-func (c *Conn) Listen(ctx context.Context) (release func()) { return c.standing.hold(ctx) }
+func (c *Conn) Listen(ctx context.Context) (release func()) {
+	release = c.standing.hold()
+	if c.standing.awaitOpening(ctx) && !c.standing.tested.Load() {
+		_ = c.standing.unlessBlocking(ctx, 0, c.ping) // if the server is in trouble, calls will say so
+	}
+	return release
+}
 
 // CanListen implements [transport.Listener].
-func (c *Conn) CanListen() bool { return c.SessionID() != "" && !c.standing.isRefused() }
+func (c *Conn) CanListen() bool { return !c.standing.isRefused() }
 
 // DropConnections implements [transport.Networked].
 func (c *Conn) DropConnections() { c.http.DropConnections() }

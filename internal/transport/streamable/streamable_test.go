@@ -214,10 +214,9 @@ func TestEveryLaterRequestCarriesTheSessionAndVersion(t *testing.T) {
 	assert.Equal(t, []string{asEvents}, f.sent("GET", "Accept"))
 }
 
-func TestServerWithoutSessionsGetsOnlyPOSTs(t *testing.T) {
+func TestCallsToAServerWithoutSessionsCauseOnlyPOSTs(t *testing.T) {
 	f := open(t, "", script{"POST": answering})
 	f.mustCall()
-	assert.False(t, f.CanListen())
 	f.close()
 	assert.Zero(t, f.count("GET")+f.count("DELETE"))
 }
