@@ -79,11 +79,10 @@ func watch[T any](ctx context.Context, m *Manager, req *Request, topic client.To
 				if failing = false; !yield(value, nil) {
 					return
 				}
-				if refusal := w.Refusal(); refusal != nil && !topic.IsTools {
+				if refusal := w.AwaitChange(); refusal != nil {
 					yield(none, errorFor(req, refusal))
 					return
 				}
-				w.AwaitChange()
 			}
 		}
 	}

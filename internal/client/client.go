@@ -65,7 +65,7 @@ type Client struct {
 
 	notifications *queue.Queue[notification]
 	cache         cache
-	watches       watches
+	subscriptions subscriptions
 	listens       sync.WaitGroup
 
 	mu       sync.Mutex
@@ -318,7 +318,7 @@ func (c *Client) warnOnce(message, detail string) {
 
 // Close ends the session, and waits for the user's handlers. It leaves the Link open.
 func (c *Client) Close() {
-	c.watches.close()
+	c.subscriptions.close()
 	_ = c.adapter.Close() // which cancels the handlers of the server's requests
 	ctx, cancel := wait.WithLimit(context.Background(), lastNotificationsTime)
 	defer cancel()

@@ -52,7 +52,7 @@ func (c *Client) HandleMessage(msg *jsonrpc.Request) {
 }
 
 // HandleGap implements [transport.Handler].
-func (c *Client) HandleGap() { c.watches.signal(func(Topic) bool { return true }) }
+func (c *Client) HandleGap() { c.subscriptions.signalAll() }
 
 func (c *Client) handleCancelled(msg *jsonrpc.Request) {
 	var params mcp.CancelledParams
@@ -61,7 +61,7 @@ func (c *Client) handleCancelled(msg *jsonrpc.Request) {
 	}
 	if id, err := jsonrpc.MakeID(params.RequestID); err == nil {
 		c.adapter.Cancel(id, msg)
-		c.watches.endListen(id) // so does a stateless server end one over stdio
+		c.subscriptions.endListen(id) // so does a stateless server end one over stdio
 	}
 }
 
@@ -77,26 +77,30 @@ func (c *Client) observe(method string, data json.RawMessage) {
 	case methodToolsChanged, methodPromptsChanged, methodResourcesChanged:
 		family := strings.Split(method, "/")[1]
 		c.cache.clear(func(key cacheKey) bool { return strings.HasPrefix(key.method, family) })
-		c.watches.signal(func(t Topic) bool { return t.IsTools && method == methodToolsChanged })
+		if method == methodToolsChanged {
+			c.subscriptions.signal(Topic{IsTools: true}, nil)
+		}
 	case methodResourceUpdated:
 		var params mcp.ResourceUpdatedNotificationParams
 		if _, err := decode.Into(data, &params); err == nil {
 			c.cache.clear(func(key cacheKey) bool { return isWithin(params.URI, key.name) })
-			c.watches.signal(func(t Topic) bool { return !t.IsTools && isWithin(params.URI, t.URI) })
+			c.subscriptions.signalResource(params.URI)
 		}
 	case methodAcknowledged:
 		var params mcp.SubscriptionsAcknowledgedParams
 		if _, err := decode.Into(data, &params); err == nil {
-			c.watches.acknowledge(&params, c.opaque == nil) // the SDK has its own IDs
+			c.subscriptions.acknowledge(&params, c.opaque == nil) // the SDK has its own IDs
 		}
 	}
 }
+
+const uriSeparators = "/?#"
 
 // isWithin reports whether uri is the resource parent, or a part of it. A server
 // may name the part that changed.
 func isWithin(uri, parent string) bool {
 	rest, ok := strings.CutPrefix(uri, strings.TrimSuffix(parent, "/"))
-	return ok && (rest == "" || strings.ContainsAny(rest[:1], "/?#"))
+	return ok && (rest == "" || strings.ContainsAny(rest[:1], uriSeparators))
 }
 
 // observeThenHandle is the receiving middleware for a connection that the SDK holds.

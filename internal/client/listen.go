@@ -2,9 +2,8 @@ package client
 
 import (
 	"context"
-	"errors"
-	"net/http"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
@@ -16,133 +15,219 @@ import (
 	"github.com/mcp-suite/clientmanager/internal/wire"
 )
 
-const maxInternalErrors = 3
+// This file subscribes on the stateless protocol, where notifications come in the
+// reply to a subscriptions/listen request.
+
+// acknowledgeTime is how long a new watch waits to hear that it is subscribed.
+const acknowledgeTime = 2 * time.Second
 
 var errInternal = &jsonrpc.Error{Code: jsonrpc.CodeInternalError}
 
-// A listenRequest is an open subscriptions/listen, the request that brings
-// notifications on the stateless protocol.
+// A listening is the goroutine that keeps a subscription's request open.
+type listening struct {
+	params *mcp.SubscriptionsListenParams
+	stop   context.CancelFunc
+	ended  <-chan struct{} // closed when it is about to return
+	done   chan struct{}
+}
+
+// A listenRequest is one open subscriptions/listen.
 type listenRequest struct {
 	wanted       *mcp.NotificationSubscriptions
 	acknowledged func(granted *mcp.NotificationSubscriptions)
 	end          context.CancelFunc
 }
 
-// listen keeps a subscriptions/listen open until ctx or the session ends, or the
-// server refuses it. The SDK makes the request once, and would go deaf when it ends.
-// w is the watch that it serves, or nil if it is the SDK's.
-func (c *Client) listen(ctx context.Context, params mcp.Params, w *Watch) error {
-	var pacer wait.Pacer
-	worked := false
-	for tries := 1; ; tries++ {
-		acknowledged, err := c.listenOnce(ctx, params.(*mcp.SubscriptionsListenParams), w)
-		if ctx.Err() != nil || c.Link.Err() != nil {
-			return errors.Join(ctx.Err(), c.Link.Err())
-		}
-		f := new(fault.Fault)
-		if err != nil {
-			f = fault.Of(err)
-		}
-		worked = worked || acknowledged
-		refused := !worked && refusesSubscription(f)
-		// An internal error may pass, but some servers word every refusal as one. A
-		// watch gives up after a few, so that its user finds out.
-		if refused && (!errors.Is(f, errInternal) || w != nil && tries >= maxInternalErrors) {
-			c.warnOnce("an MCP server refuses to send notifications", f.Error())
-			return f
-		}
-		if !acknowledged && err != nil {
-			c.warnOnce("cannot listen for the notifications of an MCP server, and will keep trying", f.Error())
-			if w != nil && !refused {
-				w.settle(nil) // so that the watcher looks for itself
+// listenForSDK serves the SDK's own request, for the user's handlers or Subscribe. It
+// shares the subscription with any watch of the topic, so that a change comes once.
+func (c *Client) listenForSDK(ctx context.Context, params *mcp.SubscriptionsListenParams) error {
+	topic := Topic{IsTools: params.Notifications.ToolsListChanged}
+	if uris := params.Notifications.ResourceSubscriptions; len(uris) > 0 {
+		topic.URI = uris[0]
+	}
+	w := c.join(topic)
+	defer w.Stop()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(c.ctx, cancel)()
+
+	for pacer := new(wait.Pacer); w.listen(ctx, params) == nil; {
+		for w.refusal.Load() == nil && ctx.Err() == nil {
+			select {
+			case <-w.Changed:
+			case <-ctx.Done():
 			}
+		}
+		if refused := w.refusal.Swap(nil); refused != nil && !refused.mayPass {
+			return refused
+		}
+		if !wait.Sleep(ctx, pacer.Next(0)) {
+			break
+		}
+	}
+	return ctx.Err()
+}
+
+// listen has the subscription ask for what params do, and waits briefly for the
+// server to agree.
+func (w *Watch) listen(ctx context.Context, params *mcp.SubscriptionsListenParams) error {
+	shared := w.shared
+	if err := shared.takeTurn(ctx); err != nil {
+		return err
+	}
+	if l := shared.listening; l == nil || wait.IsClosed(l.ended) || !covers(l.params.Notifications, params.Notifications) {
+		shared.stopListening()
+		w.refusal.Store(nil) // it was about the one before
+		w.client.startListening(shared, params)
+	}
+	shared.endTurn()
+	if !shared.confirmed.Load() {
+		select {
+		case <-w.Changed:
+		case <-ctx.Done():
+		case <-time.After(acknowledgeTime):
+		}
+	}
+	return nil
+}
+
+func (c *Client) startListening(s *subscription, params *mcp.SubscriptionsListenParams) {
+	c.subscriptions.mu.Lock()
+	defer c.subscriptions.mu.Unlock()
+	if c.subscriptions.closed {
+		return
+	}
+	ctx, stop := context.WithCancel(c.ctx)
+	l := &listening{params: params, stop: stop, ended: ctx.Done(), done: make(chan struct{})}
+	s.listening = l
+	c.listens.Go(func() {
+		defer close(l.done)
+		refused := c.keepListening(ctx, s, params)
+		stop()
+		s.confirmed.Store(false)
+		if refused != nil {
+			c.warnOnce("an MCP server refuses to send notifications", refused.reason)
+			c.subscriptions.signal(s.topic, refused)
+		}
+	})
+}
+
+func (s *subscription) stopListening() {
+	if l := s.listening; l != nil {
+		l.stop()
+		<-l.done
+		s.listening = nil
+	}
+}
+
+// keepListening makes the request again however it ends, where the SDK would go deaf.
+// It returns when ctx or the session ends, or the server refuses at the outset.
+func (c *Client) keepListening(ctx context.Context, s *subscription, params *mcp.SubscriptionsListenParams) *refusal {
+	for pacer := new(wait.Pacer); ; pacer.Opened() {
+		granted, err := c.listenOnce(ctx, s, params)
+		f := fault.Of(err)
+		switch {
+		case ctx.Err() != nil || c.Link.Err() != nil:
+			return nil
+		case granted != nil && !grantsAny(granted):
+			return &refusal{reason: "it leaves them out of the subscription"}
+		case granted != nil || err == nil:
+		case !s.confirmed.Load() && refusalIn(f) != nil:
+			return refusalIn(f)
+		default:
+			c.warnOnce("cannot listen for the notifications of an MCP server, and will keep trying", f.Error())
+			c.subscriptions.signal(s.topic, nil) // so that the watches look for themselves
 		}
 		select {
 		case <-ctx.Done():
 		case <-c.Link.Ended():
 		case <-time.After(pacer.Next(f.RetryAfter)):
 		}
-		pacer.Opened()
 	}
 }
 
-func (c *Client) listenOnce(ctx context.Context, params *mcp.SubscriptionsListenParams, w *Watch) (acknowledged bool, err error) {
+// listenOnce returns what the server granted, or nil if it did not say.
+func (c *Client) listenOnce(ctx context.Context, s *subscription, params *mcp.SubscriptionsListenParams) (*mcp.NotificationSubscriptions, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	number, granted := c.Link.NextNumber(), make(chan struct{}, 1)
-	defer c.watches.addListen(number, &listenRequest{wanted: params.Notifications, end: cancel, acknowledged: func(got *mcp.NotificationSubscriptions) {
-		wait.Signal(granted)
-		c.cache.clear(func(cacheKey) bool { return true }) // changes may have been missed
-		if w != nil && covers(got, params.Notifications) {
-			w.settle(nil)
-		} else if w != nil {
-			w.settle(ErrCannotWatch)
+	var granted atomic.Pointer[mcp.NotificationSubscriptions]
+	acknowledged := func(got *mcp.NotificationSubscriptions) {
+		granted.Store(got)
+		if !grantsAny(got) {
+			cancel()
+			return
 		}
-	}})()
+		s.confirmed.Store(true)
+		c.cache.clear(func(cacheKey) bool { return true }) // changes may have been missed
+		c.subscriptions.signal(s.topic, nil)
+	}
+	number := c.Link.NextNumber()
+	defer c.subscriptions.addListen(number, &listenRequest{params.Notifications, acknowledged, cancel})()
 
 	a := &transport.Attempt{Method: transport.MethodListen, Background: true}
+	req, err := newRequest(number, a.Method, params)
 	if c.opaque != nil {
 		_, err = c.roundTripBySDK(ctx, a, params)
-	} else if req, encodeErr := newRequest(number, a.Method, params); encodeErr != nil {
-		err = encodeErr
-	} else {
+	} else if err == nil {
 		_, err = c.Link.Call(ctx, a, req)
 	}
-	return len(granted) > 0, err
+	return granted.Load(), err
 }
 
-// refusesSubscription tells a server that will not subscribe from one that is in trouble.
-func refusesSubscription(f *fault.Fault) bool {
-	return f.Kind == fault.Answered && !f.BlamesSession && !f.RefusesCredentials() &&
-		f.Status < http.StatusInternalServerError && !f.IsTemporary()
+func grantsAny(got *mcp.NotificationSubscriptions) bool {
+	return !covers(new(mcp.NotificationSubscriptions), got)
 }
 
-// covers reports whether got has the tool changes and the resources of wanted.
+// covers reports whether got has all the changes of wanted.
 func covers(got, wanted *mcp.NotificationSubscriptions) bool {
 	missing := func(uri string) bool {
 		return !slices.ContainsFunc(got.ResourceSubscriptions, func(granted string) bool { return isWithin(granted, uri) })
 	}
-	return (got.ToolsListChanged || !wanted.ToolsListChanged) && !slices.ContainsFunc(wanted.ResourceSubscriptions, missing)
+	return (got.ToolsListChanged || !wanted.ToolsListChanged) && (got.PromptsListChanged || !wanted.PromptsListChanged) &&
+		(got.ResourcesListChanged || !wanted.ResourcesListChanged) && !slices.ContainsFunc(wanted.ResourceSubscriptions, missing)
 }
 
-func (ws *watches) addListen(number int64, l *listenRequest) (remove func()) {
-	ws.mu.Lock()
-	defer ws.mu.Unlock()
-	if ws.listens == nil {
-		ws.listens = map[int64]*listenRequest{}
+func (all *subscriptions) addListen(number int64, l *listenRequest) (remove func()) {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	if all.listens == nil {
+		all.listens = map[int64]*listenRequest{}
 	}
-	ws.listens[number] = l
+	all.listens[number] = l
 	return func() {
-		ws.mu.Lock()
-		defer ws.mu.Unlock()
-		delete(ws.listens, number)
+		all.mu.Lock()
+		defer all.mu.Unlock()
+		delete(all.listens, number)
 	}
 }
 
 // acknowledge passes the server's acknowledgement to the request that it names. If
 // the ID is of no use, it goes to the requests that it satisfies.
-func (ws *watches) acknowledge(params *mcp.SubscriptionsAcknowledgedParams, trustID bool) {
+func (all *subscriptions) acknowledge(params *mcp.SubscriptionsAcknowledgedParams, trustID bool) {
 	id, _ := jsonrpc.MakeID(params.Meta[mcp.MetaKeySubscriptionID])
 	named, hasID := wire.RequestNumber(id)
-	hasID = hasID && trustID
 	var matched []*listenRequest
-	ws.mu.Lock()
-	for number, l := range ws.listens {
-		if hasID && number == named || !hasID && covers(&params.Notifications, l.wanted) {
-			matched = append(matched, l)
+	all.mu.Lock()
+	if !hasID || !trustID {
+		for _, l := range all.listens {
+			if covers(&params.Notifications, l.wanted) {
+				matched = append(matched, l)
+			}
 		}
+	} else if l := all.listens[named]; l != nil {
+		matched = append(matched, l)
 	}
-	ws.mu.Unlock()
+	all.mu.Unlock()
 	for _, l := range matched {
 		l.acknowledged(&params.Notifications)
 	}
 }
 
-func (ws *watches) endListen(id jsonrpc.ID) {
+func (all *subscriptions) endListen(id jsonrpc.ID) {
 	number, _ := wire.RequestNumber(id)
-	ws.mu.Lock()
-	defer ws.mu.Unlock()
-	if l := ws.listens[number]; l != nil {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	if l := all.listens[number]; l != nil {
 		l.end()
 	}
 }

@@ -62,7 +62,7 @@ func (c *Client) intercept(ctx context.Context, method string, req mcp.Request) 
 	case strings.HasPrefix(method, "notifications/"):
 		return nil, c.notify(ctx, method, params)
 	case method == transport.MethodListen:
-		return nil, c.listen(ctx, params, nil)
+		return nil, c.listenForSDK(ctx, params.(*mcp.SubscriptionsListenParams))
 	case a != nil && a.Method == method:
 		return c.request(ctx, a, params)
 	}

@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
+	"strings"
 	"sync"
-	"time"
+	"sync/atomic"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -13,9 +15,6 @@ import (
 	"github.com/mcp-suite/clientmanager/internal/transport"
 	"github.com/mcp-suite/clientmanager/internal/wait"
 )
-
-// acknowledgeTime is how long a new watch waits to hear that it is subscribed.
-const acknowledgeTime = 2 * time.Second
 
 // ErrCannotWatch means that a server does not report changes to a [Topic].
 var ErrCannotWatch = errors.New("the server cannot report changes")
@@ -26,40 +25,70 @@ type Topic struct {
 	URI     string
 }
 
-// A Watch is a subscription to a Topic on one session.
+// A Watch follows a Topic on one session.
 type Watch struct {
 	// Changed gets a value when the topic has changed, or may have.
 	Changed chan struct{}
 
 	client   *Client
-	topic    Topic
+	shared   *subscription
 	listener transport.Listener // nil if the transport needs none
-	undo     []func()
-
-	mu      sync.Mutex
-	refusal error
+	release  func()             // lets go of the listener's stream
+	refusal  atomic.Pointer[refusal]
 }
 
-// watches holds a session's subscriptions.
-type watches struct {
-	mu            sync.Mutex
-	all           map[*Watch]struct{}
-	subscriptions map[string]*subscription // by URI
-	listens       map[int64]*listenRequest
-	closed        bool
+// A subscription is the one request for a topic's changes that all its watches share.
+type subscription struct {
+	topic     Topic
+	watches   map[*Watch]struct{} // guarded by the mu of the session's subscriptions
+	confirmed atomic.Bool         // the server has it
+
+	turn      chan struct{} // a lock that orders the requests; guards the rest
+	requested bool          // the server may have got a resources/subscribe
+	listening *listening    // on the stateless protocol
+}
+
+// subscriptions holds those of one session.
+type subscriptions struct {
+	mu      sync.Mutex
+	byTopic map[Topic]*subscription
+	listens map[int64]*listenRequest
+	closed  bool
+}
+
+// A refusal is why a server will not report changes. It matches [ErrCannotWatch], and
+// not the server's error, which is no answer to any call of the user's.
+type refusal struct {
+	reason  string
+	mayPass bool // it was an internal error, though some servers word every refusal so
+}
+
+func (r *refusal) Error() string { return fmt.Sprint(ErrCannotWatch, ": ", r.reason) }
+func (r *refusal) Unwrap() error { return ErrCannotWatch }
+
+// refusalIn tells a server that will not subscribe from one that is in trouble, for
+// which it returns nil.
+func refusalIn(f *fault.Fault) *refusal {
+	if f.Kind != fault.Answered || f.BlamesSession || f.IsTrouble() || f.Status >= http.StatusInternalServerError {
+		return nil
+	}
+	return &refusal{"it refuses the subscription: " + f.Error(), errors.Is(f, errInternal)}
 }
 
 // Watch subscribes to a topic. If the server cannot report changes to it, that is
 // no error here, and the Watch's Refusal says so. Stop must be called on the Watch.
 func (c *Client) Watch(ctx context.Context, a *transport.Attempt, topic Topic) (*Watch, error) {
-	w := &Watch{Changed: make(chan struct{}, 1), client: c, topic: topic}
-	offered := c.Capabilities()
+	w := c.join(topic)
 	var err error
-	switch {
+	switch offered := c.Capabilities(); {
 	case !topic.IsTools && (offered.Resources == nil || !offered.Resources.Subscribe):
-		w.refusal = fmt.Errorf("%w: it offers no subscriptions to resources", ErrCannotWatch)
+		w.refusal.Store(&refusal{reason: "it offers no subscriptions to resources"})
 	case c.stateless.Load():
-		w.listen(ctx)
+		wanted := &mcp.NotificationSubscriptions{ToolsListChanged: topic.IsTools}
+		if !topic.IsTools {
+			wanted.ResourceSubscriptions = []string{topic.URI}
+		}
+		err = w.listen(ctx, &mcp.SubscriptionsListenParams{Meta: c.meta, Notifications: wanted})
 	default:
 		err = w.subscribe(ctx, a)
 	}
@@ -70,188 +99,145 @@ func (c *Client) Watch(ctx context.Context, a *transport.Attempt, topic Topic) (
 	return w, nil
 }
 
-func (w *Watch) register() {
-	ws := &w.client.watches
-	ws.mu.Lock()
-	defer ws.mu.Unlock()
-	if ws.all == nil {
-		ws.all = map[*Watch]struct{}{}
+func (c *Client) join(topic Topic) *Watch {
+	all := &c.subscriptions
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	if all.byTopic == nil {
+		all.byTopic = map[Topic]*subscription{}
 	}
-	ws.all[w] = struct{}{}
-	w.undo = append(w.undo, func() {
-		ws.mu.Lock()
-		defer ws.mu.Unlock()
-		delete(ws.all, w)
-	})
+	if all.byTopic[topic] == nil {
+		all.byTopic[topic] = &subscription{topic: topic, watches: map[*Watch]struct{}{}, turn: make(chan struct{}, 1)}
+	}
+	w := &Watch{Changed: make(chan struct{}, 1), client: c, shared: all.byTopic[topic], release: func() {}}
+	w.shared.watches[w] = struct{}{}
+	return w
 }
 
-// listen subscribes on the stateless protocol.
-func (w *Watch) listen(ctx context.Context) {
-	c := w.client
-	wanted := &mcp.NotificationSubscriptions{ToolsListChanged: w.topic.IsTools}
-	if !w.topic.IsTools {
-		wanted.ResourceSubscriptions = []string{w.topic.URI}
-	}
-	w.register()
-	listening, stop := context.WithCancel(c.ctx)
-	done := make(chan struct{})
-	started := c.spawnListen(func() {
-		defer close(done)
-		err := c.listen(listening, &mcp.SubscriptionsListenParams{Meta: c.meta, Notifications: wanted}, w)
-		if listening.Err() == nil && c.Link.Err() == nil {
-			w.settle(fmt.Errorf("%w: it refuses the subscription: %s", ErrCannotWatch, err.Error()))
-		}
-	})
-	if !started {
-		close(done)
-	}
-	w.undo = append(w.undo, func() {
-		stop()
-		<-done
-	})
+func (s *subscription) takeTurn(ctx context.Context) error {
 	select {
-	case <-w.Changed:
-		if w.Refusal() != nil {
-			stop()
-		}
-	case <-done:
-	case <-ctx.Done():
-	case <-time.After(acknowledgeTime):
-	}
-}
-
-func (c *Client) spawnListen(listen func()) bool {
-	c.watches.mu.Lock()
-	defer c.watches.mu.Unlock()
-	if !c.watches.closed {
-		c.listens.Go(listen)
-	}
-	return !c.watches.closed
-}
-
-// subscribe subscribes on the protocols that have sessions.
-func (w *Watch) subscribe(ctx context.Context, a *transport.Attempt) error {
-	c, uri := w.client, w.topic.URI
-	w.register()
-	if w.listener, _ = c.Link.Conn.(transport.Listener); w.listener != nil && w.listener.CanListen() {
-		w.undo = append(w.undo, w.listener.Listen(ctx))
-	}
-	if w.topic.IsTools || w.Refusal() != nil {
+	case s.turn <- struct{}{}:
 		return nil
-	}
-	shared := c.watches.join(uri)
-	w.undo = append(w.undo, func() { c.leave(uri, shared) })
-	select {
-	case shared.turn <- struct{}{}:
-		defer func() { <-shared.turn }()
 	case <-ctx.Done():
 		return fault.Interrupted(ctx)
 	}
-	if shared.confirmed {
+}
+
+func (s *subscription) endTurn() { <-s.turn }
+
+// subscribe subscribes on the protocols that have sessions.
+func (w *Watch) subscribe(ctx context.Context, a *transport.Attempt) error {
+	c, shared := w.client, w.shared
+	if listener, ok := c.Link.Conn.(transport.Listener); ok {
+		w.listener, w.release = listener, listener.Listen(ctx)
+	}
+	if shared.topic.IsTools || w.Refusal() != nil {
 		return nil
 	}
-	_, err := c.Send(ctx, a, &mcp.SubscribeParams{URI: uri})
-	shared.confirmed = err == nil
+	if err := shared.takeTurn(ctx); err != nil {
+		return err
+	}
+	defer shared.endTurn()
+	if shared.confirmed.Load() {
+		return nil
+	}
+	_, err := c.Send(ctx, a, &mcp.SubscribeParams{URI: shared.topic.URI})
+	shared.confirmed.Store(err == nil)
 	shared.requested = shared.requested || err == nil || ctx.Err() != nil && a.MayHaveRun()
-	if err != nil && refusesSubscription(fault.Of(err)) {
-		w.settle(fmt.Errorf("%w: it refuses the subscription: %s", ErrCannotWatch, err.Error()))
+	if refused := refusalIn(fault.Of(err)); refused != nil {
+		w.refusal.Store(refused)
 		return nil
 	}
 	return err
 }
 
-// A subscription is the one resources/subscribe that all watches of a URI share.
-type subscription struct {
-	watches int // guarded by the mu of the session's watches
-
-	turn      chan struct{} // a lock that orders the requests; guards the rest
-	requested bool          // the server may have it
-	confirmed bool          // the server has it
+// Refusal returns an error that matches [ErrCannotWatch] once the server is known
+// not to report changes to this Watch, and nil until then.
+func (w *Watch) Refusal() error {
+	if w.listener != nil && !w.listener.CanListen() {
+		return &refusal{reason: "it has no stream to send them on"}
+	}
+	if refused := w.refusal.Load(); refused != nil {
+		return refused
+	}
+	return nil
 }
 
-func (ws *watches) join(uri string) *subscription {
-	ws.mu.Lock()
-	defer ws.mu.Unlock()
-	if ws.subscriptions == nil {
-		ws.subscriptions = map[string]*subscription{}
-	}
-	if ws.subscriptions[uri] == nil {
-		ws.subscriptions[uri] = &subscription{turn: make(chan struct{}, 1)}
-	}
-	ws.subscriptions[uri].watches++
-	return ws.subscriptions[uri]
-}
+// IsConfirmed reports whether the server has agreed to report changes.
+func (w *Watch) IsConfirmed() bool { return w.shared.confirmed.Load() && w.Refusal() == nil }
 
-// leave unsubscribes if the watch is the last of its URI.
-func (c *Client) leave(uri string, shared *subscription) {
-	ws := &c.watches
-	ws.mu.Lock()
-	defer ws.mu.Unlock()
-	if shared.watches == 1 {
+// Stop ends the Watch, and the subscription if no other Watch shares it.
+func (w *Watch) Stop() {
+	defer w.release()
+	all, shared := &w.client.subscriptions, w.shared
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	if len(shared.watches) == 1 {
 		shared.turn <- struct{}{} // nobody else has it, and whoever joins now waits for it
-		ws.mu.Unlock()
-		if shared.requested {
-			c.unsubscribe(uri)
-		}
-		shared.requested, shared.confirmed = false, false
-		ws.mu.Lock()
-		<-shared.turn
+		all.mu.Unlock()
+		w.client.unsubscribe(shared)
+		all.mu.Lock()
+		shared.endTurn()
 	}
-	if shared.watches--; shared.watches == 0 {
-		delete(ws.subscriptions, uri)
+	delete(shared.watches, w)
+	if len(shared.watches) == 0 {
+		delete(all.byTopic, shared.topic)
 	}
 }
 
-func (c *Client) unsubscribe(uri string) {
+func (c *Client) unsubscribe(s *subscription) {
+	s.stopListening()
+	s.confirmed.Store(false)
+	if !s.requested {
+		return
+	}
+	s.requested = false
 	ctx, cancel := wait.WithLimit(c.ctx, c.Link.StopTimeout)
 	defer cancel()
-	if _, err := c.Send(ctx, &transport.Attempt{Background: true}, &mcp.UnsubscribeParams{URI: uri}); err != nil {
+	if _, err := c.Send(ctx, &transport.Attempt{Background: true}, &mcp.UnsubscribeParams{URI: s.topic.URI}); err != nil {
 		c.Link.Log.Debug("cannot unsubscribe from a resource of an MCP server", "error", err)
 	}
 }
 
-// settle wakes the watcher. refusal is why no change will be reported, or nil.
-func (w *Watch) settle(refusal error) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if w.refusal != nil {
-		return
-	}
-	w.refusal = refusal
-	wait.Signal(w.Changed)
-}
-
-// Refusal returns an error that matches [ErrCannotWatch] once the server is known
-// not to report changes, and nil until then.
-func (w *Watch) Refusal() error {
-	if w.listener != nil && !w.listener.CanListen() {
-		return fmt.Errorf("%w: it has no stream to send them on", ErrCannotWatch)
-	}
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return w.refusal
-}
-
-// Stop ends the subscription.
-func (w *Watch) Stop() {
-	for _, undo := range w.undo {
-		undo()
+// signal wakes the watches of a topic. refused is why no change will be reported to
+// them, or nil.
+func (all *subscriptions) signal(topic Topic, refused *refusal) {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	if s := all.byTopic[topic]; s != nil {
+		s.signalLocked(refused)
 	}
 }
 
-// signal wakes the watchers of the topics for which changed reports true.
-func (ws *watches) signal(changed func(Topic) bool) {
-	ws.mu.Lock()
-	defer ws.mu.Unlock()
-	for w := range ws.all {
-		if changed(w.topic) {
-			wait.Signal(w.Changed)
+// signalResource wakes the watches of the resource, and of each that it is within.
+func (all *subscriptions) signalResource(uri string) {
+	const maxParentLength = 2048 // so that a huge URI costs little
+	all.signal(Topic{URI: uri}, nil)
+	for end, parents := 0, uri+"/"; end < min(len(parents), maxParentLength); end++ {
+		if strings.IndexByte(uriSeparators, parents[end]) >= 0 {
+			all.signal(Topic{URI: uri[:end]}, nil)
+			all.signal(Topic{URI: uri[:end] + "/"}, nil)
 		}
 	}
 }
 
-func (ws *watches) close() {
-	ws.mu.Lock()
-	defer ws.mu.Unlock()
-	ws.closed = true
+func (all *subscriptions) signalAll() {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	for _, s := range all.byTopic {
+		s.signalLocked(nil)
+	}
+}
+
+func (s *subscription) signalLocked(refused *refusal) {
+	for w := range s.watches {
+		w.refusal.CompareAndSwap(nil, refused)
+		wait.Signal(w.Changed)
+	}
+}
+
+func (all *subscriptions) close() {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	all.closed = true
 }

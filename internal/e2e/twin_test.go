@@ -25,7 +25,7 @@ import (
 
 var (
 	twinSeed    = flag.Uint64("twin.seed", 1, "the first seed of TestManagerIsNeverWorseThanBareSessions")
-	twinStories = flag.Uint64("twin.stories", 0, "how many seeds it tries")
+	twinStories = flag.Uint64("twin.stories", 24, "how many seeds it tries")
 )
 
 // A part is something that a story may have. Each is chosen on its own, so that

@@ -11,6 +11,13 @@ import (
 	"github.com/mcp-suite/clientmanager/internal/wait"
 )
 
+const (
+	// readSpacing keeps a watch from spinning when each reading causes another change.
+	readSpacing = 100 * time.Millisecond
+	// A refusal may pass, so a watch that has never had a subscription asks this often.
+	subscriptionTries = 3
+)
+
 // A Watch follows a topic from one session to the next. One goroutine uses it.
 //
 // It keeps its session from being closed as idle. Unlike a call, it does not delay
@@ -22,6 +29,8 @@ type Watch struct {
 	cancel      context.CancelFunc
 	leaveParent func() bool
 	pacer       wait.Pacer
+	lastRead    time.Time
+	worked      bool // a server has agreed to report changes to it
 
 	session      *Session
 	subscription *client.Watch
@@ -48,8 +57,8 @@ func (p *Pool) NewWatch(ctx context.Context, topic client.Topic) (*Watch, contex
 // Subscribe connects and subscribes, unless the Watch still is subscribed. It
 // forgets the changes so far, because the caller is about to read the value.
 func (w *Watch) Subscribe() error {
-	if w.session == nil || w.HasLapsed() {
-		w.unsubscribe()
+	wait.Sleep(w.ctx, readSpacing-time.Since(w.lastRead))
+	if w.session == nil || w.HasLapsed() || w.refusal() != nil {
 		if err := w.subscribe(); err != nil {
 			return err
 		}
@@ -62,6 +71,7 @@ func (w *Watch) Subscribe() error {
 }
 
 func (w *Watch) subscribe() error {
+	w.unsubscribe()
 	_, err := w.pool.deliver(w.ctx, &Call{Idempotent: true, listens: true}, func(ctx context.Context, s *Session, a *transport.Attempt) (mcp.Result, error) {
 		subscription, err := s.client.Watch(ctx, a, w.topic)
 		if err == nil {
@@ -78,8 +88,7 @@ func (w *Watch) subscribe() error {
 // HasLapsed reports whether the session of the subscription has been retired.
 func (w *Watch) HasLapsed() bool { return wait.IsClosed(w.session.retired) }
 
-// Refusal returns why the server will not report changes, or nil if it may.
-func (w *Watch) Refusal() error {
+func (w *Watch) refusal() error {
 	if w.session.handshake.IsProvisional() {
 		return nil // a session on a better protocol may follow
 	}
@@ -87,7 +96,19 @@ func (w *Watch) Refusal() error {
 }
 
 // AwaitChange waits until the topic may have changed, or the Watch's context ends.
-func (w *Watch) AwaitChange() {
+// It is called after a reading. It returns an error if the server has never agreed
+// to report changes to a resource, and will not.
+func (w *Watch) AwaitChange() error {
+	w.lastRead = time.Now()
+	w.worked = w.worked || w.subscription.IsConfirmed()
+	for try := 1; w.refusal() != nil && try < subscriptionTries; try++ {
+		if !wait.Sleep(w.ctx, w.pacer.Next(0)) || w.worked || w.subscribe() != nil || w.refusal() == nil {
+			return nil
+		}
+	}
+	if refusal := w.refusal(); refusal != nil && !w.topic.IsTools {
+		return refusal
+	}
 	w.pacer.Opened()
 	select {
 	case <-w.subscription.Changed:
@@ -96,11 +117,13 @@ func (w *Watch) AwaitChange() {
 		w.Pause(0) // a server that keeps ending its sessions is not asked in a tight loop
 	case <-w.ctx.Done():
 	}
+	return nil
 }
 
 // Pause waits before the next try, for retryAfter at least. If that is zero, a
 // change ends the wait, such as the creation of a resource that was missing.
 func (w *Watch) Pause(retryAfter time.Duration) {
+	w.lastRead = time.Now()
 	var changed <-chan struct{}
 	if w.session != nil && retryAfter == 0 {
 		changed = w.subscription.Changed
