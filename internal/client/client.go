@@ -286,14 +286,22 @@ func (c *Client) callSDK(ctx context.Context, a *transport.Attempt, params mcp.P
 
 // ping makes the smallest round trip that the protocol has. A server that does
 // not know the method has made the round trip all the same.
+//
+// The stateless protocol has no ping, so a user's is server/discover. A check sends
+// the old method all the same, since servers take server/discover for a new client.
 func (c *Client) ping(ctx context.Context, a *transport.Attempt, params *mcp.PingParams) (err error) {
-	if c.stateless.Load() {
+	a.Method = transport.MethodPing
+	switch {
+	case !c.stateless.Load():
+		err = c.Session.Ping(ctx, params)
+	case a.Background:
+		_, err = c.roundTrip(ctx, a, &mcp.PingParams{Meta: c.meta})
+	default:
 		a.Method = transport.MethodDiscover
 		_, err = c.Session.Discover(ctx, &mcp.DiscoverParams{Meta: params.Meta})
 		return err
 	}
-	a.Method = transport.MethodPing
-	if err = c.Session.Ping(ctx, params); errors.Is(err, errUnknownMethod) && fault.Of(err).Kind == fault.Answered {
+	if errors.Is(err, errUnknownMethod) && fault.Of(err).Kind == fault.Answered {
 		return nil
 	}
 	return err

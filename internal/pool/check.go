@@ -25,6 +25,14 @@ const (
 	connectionGrace = time.Second
 )
 
+// A route is the way that a request takes to the server.
+type route bool
+
+const (
+	asCallsGo       route = false
+	onNewConnection route = true
+)
+
 // check is the procedure that finds out whether the trouble of some calls belongs
 // to their tools, to the connections, to the session or to the server. It goes by
 // what works, and never by how a refusal is worded.
@@ -51,14 +59,13 @@ func (r *recovery) check() (*Session, error) {
 	case fault.Of(pingErr).Kind == fault.Unreachable:
 		return nil, pingErr
 	case !isTimeout(pingErr): // some servers answer a ping for a session that they do not know
-		listErr = r.ask(s, s.listRequest())
+		listErr = r.ask(s, s.listRequest(), asCallsGo)
 	}
 	if listErr == nil || isTimeout(listErr) && !isSilence(listErr) {
 		return nil, nil
 	}
-	ping := r.ping()
 	r.cause = listErr
-	return r.compare(ping, pingErr == nil)
+	return r.compare(pingErr == nil)
 }
 
 // awaitTurn spaces the checks of a session that is ready. The breaker spaces the others.
@@ -73,21 +80,21 @@ func (r *recovery) awaitTurn() bool {
 
 // compare tries a new session beside one that cannot list. The old one has the last
 // word, because the server may have come back or caught up with its work meanwhile.
-func (r *recovery) compare(ping mcp.Params, answersPings bool) (*Session, error) {
+func (r *recovery) compare(answersPings bool) (*Session, error) {
 	s, start := r.session, time.Now()
 	test := s.listRequest()
 	next, err := r.openTrial(false)
 	switch {
 	case err != nil:
-	case !answersPings && r.ask(next, ping) == nil:
-		test = ping // enough to tell them apart, and a list may be slow
+	case !answersPings && r.ask(next, new(mcp.PingParams), asCallsGo) == nil:
+		test = new(mcp.PingParams) // enough to tell them apart, and a list may be slow
 	default:
-		err = r.ask(next, next.listRequest())
+		err = r.ask(next, next.listRequest(), asCallsGo)
 	}
 
 	switch {
 	case isOutage(err):
-	case isSilence(r.cause) && r.askBriefly(test, start) == nil, !isSilence(r.cause) && r.ask(s, test) == nil:
+	case isSilence(r.cause) && r.askBriefly(test, start) == nil, !isSilence(r.cause) && r.ask(s, test, asCallsGo) == nil:
 		return nil, nil
 	case err == nil:
 		return next, nil
@@ -110,18 +117,16 @@ func isOutage(err error) bool { return fault.Of(err).IsTemporary() || isTimeout(
 // reach pings the server until it replies, and returns the first reply's error. It
 // drops the network connections if they fail where a new one works.
 func (r *recovery) reach() error {
-	s, ping := r.session, r.ping()
+	s, ping := r.session, new(mcp.PingParams)
 	err := r.outwaitSilence()
 	// A balancer may keep a connection on a replica that is broken.
 	if f := fault.Of(err); f.Kind != fault.Dropped || f.Status < http.StatusBadGateway {
 		return err
 	}
-	ctx, cancel := r.withPatience()
-	defer cancel()
-	if r.send(ctx, s, ping, true) != nil {
+	if r.ask(s, ping, onNewConnection) != nil {
 		return err
 	}
-	if r.send(ctx, s, ping, false) != nil {
+	if r.ask(s, ping, asCallsGo) != nil {
 		s.client.Link.DropConnections()
 	}
 	return nil
@@ -136,19 +141,21 @@ func (r *recovery) outwaitSilence() error {
 		took  time.Duration
 	}
 	s, replies, usualReplied := r.session, make(chan reply, maxProbes), make(chan struct{})
-	ctx, cancel := r.withPatience()
+	ctx, cancel := context.WithCancelCause(s.ctx)
 	var probes sync.WaitGroup
 	defer s.tasks.Go(func() {
+		defer cancel(nil)
+		defer s.cancelAfterPatience(cancel)()
 		probes.Wait()
-		cancel()
 	})
+	defer s.cancelAfterPatience(cancel)()
 	for n := 0; ; n++ {
-		request, start := r.ping(), time.Now()
+		request, start := mcp.Params(new(mcp.PingParams)), time.Now()
 		if n == listingProbe {
 			request = s.listRequest()
 		}
 		probes.Go(func() {
-			err := r.send(ctx, s, request, n > 0)
+			err := r.send(ctx, s, request, route(n > 0))
 			if n == 0 {
 				close(usualReplied)
 			}
@@ -173,31 +180,41 @@ func (r *recovery) outwaitSilence() error {
 	}
 }
 
-// withPatience returns the context for a request of a check. Silence may mean that
-// the server is busy, so it lasts for ConnectTimeout, and then until the calls that
-// were running at the start of the check have ended.
-func (r *recovery) withPatience() (context.Context, func()) {
-	ctx, cancel := context.WithCancelCause(r.session.ctx)
-	limit := r.session.target.Policy.ConnectTimeout
+// cancelAfterPatience gives the requests of a check their time. Silence may mean that
+// the server is busy with a call, even another identity's. So ConnectTimeout counts
+// from the end of the calls that are running now.
+func (s *Session) cancelAfterPatience(cancel context.CancelCauseFunc) (stop func()) {
+	limit := s.target.Policy.ConnectTimeout
 	if limit < 0 {
-		return ctx, func() { cancel(nil) }
+		return func() {}
 	}
-	timer := time.AfterFunc(limit, func() {
-		for _, call := range r.earlier {
+	var running []context.Context
+	s.pool.mu.Lock()
+	for other := range s.pool.sessions {
+		if other == s || !s.target.IsProcess {
+			for c := range other.calls {
+				running = append(running, c.ctx)
+			}
+		}
+	}
+	s.pool.mu.Unlock()
+	ctx, stop := context.WithCancel(s.ctx)
+	s.tasks.Go(func() {
+		for _, call := range running {
 			wait.ForClose(ctx, call.Done())
 		}
-		cancel(fault.Timeout("ConnectTimeout", limit))
+		if wait.Sleep(ctx, limit) {
+			cancel(fault.Timeout("ConnectTimeout", limit))
+		}
 	})
-	return ctx, func() {
-		timer.Stop()
-		cancel(nil)
-	}
+	return stop
 }
 
-func (r *recovery) ask(s *Session, request mcp.Params) error {
-	ctx, cancel := r.withPatience()
-	defer cancel()
-	return r.send(ctx, s, request, false)
+func (r *recovery) ask(s *Session, request mcp.Params, by route) error {
+	ctx, cancel := context.WithCancelCause(r.session.ctx)
+	defer cancel(nil)
+	defer r.session.cancelAfterPatience(cancel)()
+	return r.send(ctx, s, request, by)
 }
 
 // askBriefly asks a session that has had its chance, of a server that has been
@@ -205,25 +222,15 @@ func (r *recovery) ask(s *Session, request mcp.Params) error {
 func (r *recovery) askBriefly(request mcp.Params, start time.Time) error {
 	ctx, cancel := context.WithTimeout(r.session.ctx, 2*time.Second+2*time.Since(start))
 	defer cancel()
-	return r.send(ctx, r.session, request, false)
+	return r.send(ctx, r.session, request, asCallsGo)
 }
 
-func (r *recovery) send(ctx context.Context, s *Session, request mcp.Params, onNewConnection bool) error {
+func (r *recovery) send(ctx context.Context, s *Session, request mcp.Params, by route) error {
 	_, err := s.client.Send(ctx, &transport.Attempt{
-		Header: r.credentials.Header, Background: true, NewConnection: onNewConnection, SkipCache: true,
+		Header: r.credentials.Header, Background: true, NewConnection: by == onNewConnection, SkipCache: true,
 		HasDeadline: s.target.Policy.ConnectTimeout >= 0,
 	}, request)
 	return err
-}
-
-// ping returns the request that shows whether the server is there. On the stateless
-// protocol a ping is server/discover, which servers take for a new client. So it is
-// sent only to one that was down, when calls wait for the quickest sign of life.
-func (r *recovery) ping() mcp.Params {
-	if r.cause != nil && transport.IsStateless(r.session.client.Version()) {
-		return r.session.listRequest()
-	}
-	return new(mcp.PingParams)
 }
 
 // listRequest returns a request that changes nothing, and that only a session in

@@ -1,7 +1,6 @@
 package pool
 
 import (
-	"context"
 	"errors"
 	"time"
 
@@ -19,9 +18,8 @@ var (
 type recovery struct {
 	*job
 	session *Session
-	cause   error             // what is wrong with the session; nil at first if it is failing
-	earlier []context.Context // of the calls that were running at the start
-	trial   *Session          // guarded by the Pool's mu
+	cause   error    // what is wrong with the session
+	trial   *Session // guarded by the Pool's mu
 }
 
 // A procedure is the work of a recovery. It returns a trial session that should
@@ -31,9 +29,6 @@ type procedure func(*recovery) (*Session, error)
 
 func (s *Session) startRecoveryLocked(run procedure, credentials Credentials, cause error) {
 	r := &recovery{job: newJob(credentials), session: s, cause: cause}
-	for c := range s.calls {
-		r.earlier = append(r.earlier, c.ctx)
-	}
 	s.recovery = r
 	s.tasks.Go(func() {
 		next, err := run(r)
