@@ -36,6 +36,7 @@ type Child struct {
 	Noisy        bool   // shares stdout with banners, colours and logs
 	OnDiscover   string // "hang" or "exit"
 	Stubborn     bool   // outlives EOF and SIGTERM, and journals "eof" and "term"
+	AwaitExits   int    // at EOF, waits until this many children have had theirs, or "release" is in the journal
 	Descendant   bool   // first starts a stubborn process that holds its stdout
 	Bystander    bool   // is that process
 }
@@ -133,6 +134,9 @@ func (c Child) run() error {
 	_ = server.Run(context.Background(), &mcp.IOTransport{Reader: io.NopCloser(in), Writer: out, MaxLineLength: -1})
 	if j.Write("eof"); c.Stubborn {
 		time.Sleep(time.Hour)
+	}
+	for j.Count("eof") < c.AwaitExits && j.Count("release") == 0 {
+		time.Sleep(5 * time.Millisecond)
 	}
 	return nil
 }

@@ -2,6 +2,7 @@ package testserver
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"io"
 	"net"
@@ -171,6 +172,14 @@ func (s *Site) Stop() {
 		conn, err := net.Dial("tcp", s.addr)
 		return err != nil || conn.Close() != nil
 	})
+}
+
+// Shutdown closes the listener, and waits for the open requests to end.
+func (s *Site) Shutdown() {
+	s.mu.Lock()
+	server := s.server
+	s.mu.Unlock()
+	_ = server.Shutdown(context.Background())
 }
 
 func (s *Site) ServeHTTP(w http.ResponseWriter, r *http.Request) {
