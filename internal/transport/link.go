@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -118,17 +119,18 @@ func (l *Link) Call(ctx context.Context, a *Attempt, req Request) (decode.Result
 		err = f.Reworded("%w", &hidden)
 	}
 	a.MarkFailed(err)
-	if ctx.Err() != nil && !fault.Of(err).NotRun && isCancellable(req.Method, a) {
+	if ctx.Err() != nil && !fault.Of(err).NotRun && isCancellable(req.Method) {
 		params := fmt.Appendf(nil, `{"requestId":%d,"reason":%q}`, req.Number, ctx.Err())
 		l.SendLater(&jsonrpc.Request{Method: MethodCancelled, Params: params})
 	}
 	return decode.Result{}, err
 }
 
-// isCancellable reports whether the server is told when a request is given up. A
-// check must leave no trace, and a cancellation can crash a busy server's session.
-func isCancellable(method string, a *Attempt) bool {
-	return method == MethodListen || !a.Background && method != MethodInitialize && method != MethodDiscover
+// isCancellable reports whether the server is told when a request is given up. A ping
+// or a listing is not worth stopping, and its cancellation can crash the session of a
+// busy Python server. Those are also all that a check sends, so it leaves no trace.
+func isCancellable(method string) bool {
+	return method != MethodInitialize && method != MethodDiscover && method != MethodPing && !strings.HasSuffix(method, "/list")
 }
 
 // gotPastAuthorization reports whether a failure came from the server itself,
