@@ -8,8 +8,10 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -24,6 +26,8 @@ const (
 
 func TestMain(m *testing.M) {
 	ts.Main()
+	preload, _ := filepath.Abs("loopback.cjs")
+	_ = os.Setenv("NODE_OPTIONS", "--require "+strconv.Quote(preload))
 	m.Run()
 }
 
@@ -68,6 +72,11 @@ func (d *daemon) start() {
 		conn, err := net.Dial("tcp", d.addr)
 		return err == nil && conn.Close() == nil
 	})
+	// A listener on all interfaces would take this loopback address too.
+	if conn, err := net.DialTimeout("tcp", "127.0.0.2:"+port, time.Second); err == nil {
+		_ = conn.Close()
+		d.t.Errorf("%s listens on more than 127.0.0.1", d.running)
+	}
 }
 
 func (d *daemon) kill() {
