@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"log"
-	"time"
 
 	"github.com/mcp-suite/clientmanager"
 )
@@ -74,6 +73,10 @@ func identityCalls(k kind, callers int) []score {
 
 type userKey struct{}
 
+func identityOfUser(ctx context.Context) (clientmanager.Identity, error) {
+	return clientmanager.Identity{Key: fmt.Sprint("user-", ctx.Value(userKey{})), Headers: credentials}, nil
+}
+
 // idleIdentity returns the footprint of each of n identities that have made one call.
 // In memory, that includes the server's end of the session.
 func idleIdentity(k kind, n int) footprint {
@@ -81,16 +84,13 @@ func idleIdentity(k kind, n int) footprint {
 	defer s.listen()()
 	entry := s.entry()
 	entry.Policy.MaxIdentities = n + 1
-	entry.Identity = func(ctx context.Context) (clientmanager.Identity, error) {
-		return clientmanager.Identity{Key: fmt.Sprint("user-", ctx.Value(userKey{})), Headers: credentials}, nil
-	}
+	entry.Identity = identityOfUser
 	m := managerOf(entry) // its first identity pays for what they all share
 	defer m.Close()
 	return footprintOfEach(n, func() {
 		for user := range n {
 			must(m.CallTool(context.WithValue(ctx, userKey{}, user), entry.Name, "tool-64B", arguments))
 		}
-		time.Sleep(2 * time.Second) // a session counts as in use for a second after its last call
 		if sessions := m.Status()[0].Sessions; sessions != n+1 {
 			log.Panicf("%d sessions are open, not %d", sessions, n+1)
 		}

@@ -33,6 +33,7 @@ const (
 	replayJSON   kind = "http-json"
 	replayEvents kind = "http-events"
 	sdkStdio     kind = "sdk"
+	sdkCounting  kind = "sdk-http"
 	inMemory     kind = "memory"
 )
 
@@ -95,6 +96,9 @@ func serve(k kind) {
 	switch k {
 	case sdkStdio:
 		check(sdkServer().Run(ctx, &mcp.StdioTransport{}))
+	case sdkCounting:
+		serveCounting()
+		must(io.Copy(io.Discard, os.Stdin))
 	case replayStdio:
 		replayOverStdio()
 	case replayJSON, replayEvents:
