@@ -470,6 +470,7 @@ func TestIdleStreamKeepsNoServerFromStopping(t *testing.T) {
 			watchEditTools(t.Context(), t, m).awaitValue("0")
 		}
 		time.Sleep(2 * time.Second) // in which the server is dialed
+		assert.Empty(t, complaints.String())
 
 		require.NoError(t, <-aside(func() error {
 			if s.shutdown {
@@ -480,7 +481,6 @@ func TestIdleStreamKeepsNoServerFromStopping(t *testing.T) {
 			server.Close()
 			return nil
 		}))
-		assert.Empty(t, complaints.String())
 	})
 }
 

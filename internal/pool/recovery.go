@@ -72,7 +72,8 @@ func (s *Session) applyVerdictLocked(next *Session, err error) {
 	case s.failures > 0: // or else a call has worked meanwhile, which says more
 		f := asFailedAttempt(err)
 		s.failLocked(s.recovery.credentials, f, true)
-		if s.target.Policy.MaxBackoff >= 0 && !(s.target.HasIdentities && f.RefusesCredentials()) {
+		nextTokenMayWork := s.target.HasIdentities && f.RefusesCredentials()
+		if s.target.Policy.MaxBackoff >= 0 && !nextTokenMayWork {
 			s.setStateLocked(failing)
 		}
 	}
