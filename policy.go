@@ -8,8 +8,9 @@ import (
 // Policy holds the timeouts and limits for a server. Zero means the default,
 // and a negative value turns the timeout or limit off.
 type Policy struct {
-	// ConnectTimeout bounds one attempt to connect, or one health check. The
-	// default is 60s, because a first run of npx downloads its package.
+	// ConnectTimeout bounds one attempt to connect, and how long a health check
+	// waits for an answer. The default is 60s, because a first run of npx
+	// downloads its package.
 	ConnectTimeout time.Duration
 	// CallTimeout bounds a whole call, waiting included. By default the
 	// context's deadline does, or 60s if it has none.
