@@ -1,7 +1,6 @@
 package client
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -263,23 +262,16 @@ func newRequest(number int64, method string, params mcp.Params) (req transport.R
 	switch params := params.(type) {
 	case *mcp.CallToolParams:
 		req.Name = params.Name
-		if args, ok := params.Arguments.(json.RawMessage); ok &&
-			len(params.Meta) == 0 && params.InputResponses == nil && params.RequestState == "" && wire.Valid(args) {
-			req.Params = wire.ToolCallParams(params.Name, args)
-			return req, nil
-		}
 	case *mcp.GetPromptParams:
 		req.Name = params.Name
 	case *mcp.ReadResourceParams:
 		req.Name = params.URI
 	}
-	var buf bytes.Buffer
-	encoder := json.NewEncoder(&buf)
-	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(params); err != nil {
+	encoded, err := wire.Marshal(params)
+	if err != nil {
 		return req, fault.New(fault.Other, "the request cannot be encoded: %w", err).WithNotRun(true)
 	}
-	req.Params = restoreEmptyCursor(bytes.TrimSpace(buf.Bytes()), params)
+	req.Params = restoreEmptyCursor(encoded, params)
 	return req, nil
 }
 

@@ -27,6 +27,7 @@ type Call struct {
 
 	ctx         context.Context
 	cancel      context.CancelCauseFunc
+	timer       wait.Timer
 	target      *Target // the one that chose the credentials
 	credentials Credentials
 	session     *Session
@@ -83,13 +84,15 @@ func (p *Pool) Call(ctx context.Context, c *Call, params mcp.Params) (mcp.Result
 func (p *Pool) deliver(ctx context.Context, c *Call, send sendFunc) (mcp.Result, error) {
 	c.ctx, c.cancel = context.WithCancelCause(ctx)
 	defer c.cancel(nil)
-	_, hasDeadline := ctx.Deadline()
-	if timer := p.target.Load().prepared().startTimer(ctx, c.Timeout, c.cancel); timer != nil {
-		defer timer.Stop()
-		if hasDeadline = true; c.Progress != nil {
-			c.Progress.Extend(timer)
+	if limit, setting := p.target.Load().limitOf(c); limit > 0 {
+		c.timer.Start(limit, func() { c.cancel(fault.Timeout(setting, limit)) })
+		defer c.timer.Stop()
+		if c.Progress != nil {
+			c.Progress.Extend(&c.timer)
 		}
 	}
+	_, hasDeadline := ctx.Deadline()
+	hasDeadline = hasDeadline || c.timer.Limit() > 0
 
 	var past resends
 	for {

@@ -172,7 +172,7 @@ func (p *Pool) RecordFailure(err error) {
 func (p *Pool) Retarget(target *Target) []*Session {
 	p.mu.Lock()
 	defer p.unlock()
-	p.target.Swap(target).prepared().timeouts.Close()
+	p.target.Store(target)
 	return p.resetLocked(errEntryChanged)
 }
 
@@ -192,7 +192,6 @@ func (p *Pool) Remove(why error) []*Session {
 	defer p.unlock()
 	if p.removed == nil {
 		p.removed = fault.NotRun(why)
-		p.target.Load().prepared().timeouts.Close()
 	}
 	for c := range p.identifying {
 		c.cancel(fault.Cause(why))

@@ -1,7 +1,6 @@
 package pool
 
 import (
-	"cmp"
 	"context"
 	"maps"
 	"math"
@@ -13,7 +12,6 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcp-suite/clientmanager/internal/fault"
-	"github.com/mcp-suite/clientmanager/internal/timeout"
 	"github.com/mcp-suite/clientmanager/internal/transport"
 )
 
@@ -78,9 +76,8 @@ type Target struct {
 	HasIdentities bool
 
 	// These are made at the first call, so that a server that is only registered costs little.
-	once     sync.Once
-	timeouts *timeout.Queue
-	slots    chan struct{} // holds a value for each call under way; nil without MaxInFlight
+	once  sync.Once
+	slots chan struct{} // holds a value for each call under way; nil without MaxInFlight
 	// permits holds a value for each session that has yet to stop, so that evicted ones
 	// do not pile up. It is nil without MaxIdentities.
 	permits chan struct{}
@@ -92,8 +89,6 @@ func (t *Target) prepared() *Target {
 }
 
 func (t *Target) prepare() {
-	limit := cmp.Or(t.Policy.CallTimeout, defaultCallTimeout)
-	t.timeouts = timeout.New(limit, fault.Timeout("CallTimeout", limit))
 	if n := t.Policy.MaxInFlight; n > 0 {
 		t.slots = make(chan struct{}, n)
 	}
@@ -105,17 +100,15 @@ func (t *Target) prepare() {
 	}
 }
 
-// startTimer calls cancel when a call has taken too long. own is the call's own
-// limit, or zero. It returns nil if only the context bounds the call.
-func (t *Target) startTimer(ctx context.Context, own time.Duration, cancel context.CancelCauseFunc) *timeout.Timer {
-	_, hasDeadline := ctx.Deadline()
+// limitOf returns the limit on a call's time, which is not positive if only its
+// context bounds it, and the name of the setting that it comes from.
+func (t *Target) limitOf(c *Call) (limit time.Duration, setting string) {
+	_, hasDeadline := c.ctx.Deadline()
 	switch {
-	case own > 0:
-		alone := timeout.New(own, fault.Timeout("WithTimeout", own))
-		defer alone.Close()
-		return alone.Start(cancel)
-	case own == 0 && (t.Policy.CallTimeout > 0 || t.Policy.CallTimeout == 0 && !hasDeadline):
-		return t.timeouts.Start(cancel)
+	case c.Timeout != 0:
+		return c.Timeout, "WithTimeout"
+	case t.Policy.CallTimeout == 0 && !hasDeadline:
+		return defaultCallTimeout, "CallTimeout"
 	}
-	return nil
+	return t.Policy.CallTimeout, "CallTimeout"
 }

@@ -10,7 +10,6 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcp-suite/clientmanager/internal/queue"
-	"github.com/mcp-suite/clientmanager/internal/timeout"
 	"github.com/mcp-suite/clientmanager/internal/wait"
 )
 
@@ -31,7 +30,7 @@ type Relay struct {
 	Token string
 
 	backlog  *queue.Queue[*mcp.ProgressNotificationParams]
-	timer    atomic.Pointer[timeout.Timer] // the call's timeout, if it has one
+	timer    atomic.Pointer[wait.Timer] // the call's timeout, if it has one
 	arrived  chan struct{}
 	complete atomic.Bool // the latest notification reached its total
 }
@@ -42,7 +41,7 @@ func NewRelay(callback func(*mcp.ProgressNotificationParams)) *Relay {
 }
 
 // Extend makes each notification restart timer.
-func (r *Relay) Extend(timer *timeout.Timer) { r.timer.Store(timer) }
+func (r *Relay) Extend(timer *wait.Timer) { r.timer.Store(timer) }
 
 // Push takes a notification that was size bytes long. It reports whether older
 // ones had to be dropped.

@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mcp-suite/clientmanager/internal/progress"
-	"github.com/mcp-suite/clientmanager/internal/timeout"
+	"github.com/mcp-suite/clientmanager/internal/wait"
 )
 
 func step(n, total int) *mcp.ProgressNotificationParams {
@@ -58,10 +58,10 @@ func TestEachNotificationRestartsTheTimeout(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r, _ := slowRelay()
 		defer r.Stop(t.Context())
-		timeouts := timeout.New(time.Minute, context.DeadlineExceeded)
-		defer timeouts.Close()
-		ctx, cancel := context.WithCancelCause(t.Context())
-		r.Extend(timeouts.Start(cancel))
+		ctx, cancel := context.WithCancel(t.Context())
+		timer := new(wait.Timer)
+		timer.Start(time.Minute, cancel)
+		r.Extend(timer)
 		start := time.Now()
 		time.Sleep(50 * time.Second)
 		r.Push(step(1, 0), 1)

@@ -2,6 +2,7 @@ package wire
 
 import (
 	"bytes"
+	stdjson "encoding/json"
 	"errors"
 	"strconv"
 
@@ -66,4 +67,13 @@ func RPCError(err error) *jsonrpc.Error {
 		seen.Code, seen.Data = inner.Code, inner.Data
 	}
 	return seen
+}
+
+// Marshal encodes the params of a request as the SDK does, without escaping HTML.
+func Marshal(params any) ([]byte, error) {
+	var buf bytes.Buffer
+	encoder := stdjson.NewEncoder(&buf)
+	encoder.SetEscapeHTML(false)
+	err := encoder.Encode(params)
+	return bytes.TrimSpace(buf.Bytes()), err
 }
