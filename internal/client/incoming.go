@@ -37,7 +37,7 @@ type notification struct {
 //
 // Notifications go around the SDK's connection, whose queue has no bound, and in
 // which a slow handler would hold up the server's pings.
-func (c *Client) HandleMessage(msg *jsonrpc.Request) {
+func (c *Client) HandleMessage(msg *jsonrpc.Request, _ *transport.Attempt) {
 	switch {
 	case msg.IsCall():
 		if !c.adapter.Serve(msg) {

@@ -165,11 +165,11 @@ func (c *Client) listenOnce(ctx context.Context, s *subscription, params *mcp.Su
 	defer c.subscriptions.addListen(number, &listenRequest{params.Notifications, acknowledged, cancel})()
 
 	a := &transport.Attempt{Method: transport.MethodListen, Background: true}
-	req, err := newRequest(number, a.Method, params)
+	out, err := newRequest(a, number, params)
 	if c.opaque != nil {
 		_, err = c.roundTripBySDK(ctx, a, params)
 	} else if err == nil {
-		_, err = c.Link.Call(ctx, a, req)
+		_, err = c.Link.Call(ctx, out)
 	}
 	return granted.Load(), err
 }

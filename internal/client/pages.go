@@ -41,13 +41,12 @@ func (c *Client) listAll(ctx context.Context, a *transport.Attempt, params mcp.P
 		all.Resources, err = collect(ctx, c, a, &next, func(p *mcp.ListResourcesResult) []*mcp.Resource { return p.Resources },
 			func(r *mcp.Resource) string { return r.URI })
 		return all, err
-	case *mcp.ListResourceTemplatesParams:
-		all, next := new(mcp.ListResourceTemplatesResult), *params
+	default:
+		all, next := new(mcp.ListResourceTemplatesResult), *params.(*mcp.ListResourceTemplatesParams)
 		all.ResourceTemplates, err = collect(ctx, c, a, &next, func(p *mcp.ListResourceTemplatesResult) []*mcp.ResourceTemplate { return p.ResourceTemplates },
 			func(t *mcp.ResourceTemplate) string { return t.URITemplate })
 		return all, err
 	}
-	return c.withInput(ctx, a, params)
 }
 
 // collect follows the cursors of a list, and writes each into params.

@@ -140,7 +140,7 @@ func (c *Client) noteStep(ctx context.Context, method string, req mcp.Request) {
 
 // request makes all the round trips that one request takes.
 func (c *Client) request(ctx context.Context, a *transport.Attempt, params mcp.Params) (res mcp.Result, err error) {
-	if a.AllPages {
+	if a.AllPages && cursorOf(params) != nil {
 		res, err = c.listAll(ctx, a, params)
 	} else {
 		res, err = c.withInput(ctx, a, params)
@@ -184,13 +184,13 @@ func (c *Client) fetch(ctx context.Context, a *transport.Attempt, params mcp.Par
 			return data, nil
 		}
 	}
-	req, err := newRequest(c.Link.NextNumber(), a.Method, params)
+	out, err := newRequest(a, c.Link.NextNumber(), params)
 	if err != nil {
 		a.MarkSent()
 		a.MarkFailed(err)
 		return data, err
 	}
-	if data.result, err = c.Link.Call(ctx, a, req); err == nil {
+	if data.result, err = c.Link.Call(ctx, out); err == nil {
 		return data, nil
 	}
 	if f := fault.Of(err); errors.Is(f, wire.ErrMalformed) || f.RPCError != nil && f.Kind != fault.Answered {
@@ -243,36 +243,43 @@ func (c *Client) notify(ctx context.Context, method string, params mcp.Params) e
 		}
 		return nil
 	}
-	req, err := newRequest(0, method, params)
+	encoded, err := encodeParams(params)
 	if err != nil {
 		return err
 	}
 	if initialized := c.sdk.Load().InitializeResult(); initialized != nil {
 		c.Link.SetVersion(initialized.ProtocolVersion) // notifications/initialized is the first to need it
 	}
-	return c.Link.Send(ctx, &jsonrpc.Request{Method: method, Params: req.Params})
+	return c.Link.Send(ctx, &jsonrpc.Request{Method: method, Params: encoded})
 }
 
-func newRequest(number int64, method string, params mcp.Params) (req transport.Request, err error) {
-	req = transport.Request{Number: number, Method: method}
-	if params == nil {
-		return req, nil
+// newRequest returns the request of a that has the given number.
+func newRequest(a *transport.Attempt, number int64, params mcp.Params) (transport.Outgoing, error) {
+	encoded, err := encodeParams(params)
+	out := transport.NewRequest(a, number, a.Method, encoded)
+	if params != nil {
+		out.Version, _ = params.GetMeta()[mcp.MetaKeyProtocolVersion].(string)
 	}
-	req.Version, _ = params.GetMeta()[mcp.MetaKeyProtocolVersion].(string)
 	switch params := params.(type) {
 	case *mcp.CallToolParams:
-		req.Name = params.Name
+		out.Name = params.Name
 	case *mcp.GetPromptParams:
-		req.Name = params.Name
+		out.Name = params.Name
 	case *mcp.ReadResourceParams:
-		req.Name = params.URI
+		out.Name = params.URI
+	}
+	return out, err
+}
+
+func encodeParams(params mcp.Params) (json.RawMessage, error) {
+	if params == nil {
+		return nil, nil
 	}
 	encoded, err := wire.Marshal(params)
 	if err != nil {
-		return req, fault.New(fault.Other, "the request cannot be encoded: %w", err).WithNotRun(true)
+		return nil, fault.New(fault.Other, "the request cannot be encoded: %w", err).WithNotRun(true)
 	}
-	req.Params = restoreEmptyCursor(encoded, params)
-	return req, nil
+	return restoreEmptyCursor(encoded, params), nil
 }
 
 // A resultReader decodes a result, and says what it had to repair.

@@ -188,10 +188,10 @@ type fakeConn struct {
 	renewed bool // guarded by the server's mu
 }
 
-func (c *fakeConn) Call(ctx context.Context, out transport.Outgoing, _ func(*jsonrpc.Request)) (decode.Result, error) {
+func (c *fakeConn) Call(ctx context.Context, out transport.Outgoing, _ transport.Handler) (decode.Result, error) {
 	s := c.server
 	s.mu.Lock()
-	r, script := request{ctx, out.Method(), c.number, c.renewed || out.NewConnection, out.Header.Get("User")}, s.script
+	r, script := request{ctx, out.Method(), c.number, c.renewed || out.Attempt.NewConnection, out.Header.Get("User")}, s.script
 	s.requests = append(s.requests, r)
 	s.mu.Unlock()
 

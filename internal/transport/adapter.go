@@ -84,7 +84,7 @@ func (a *Adapter) call(ctx context.Context, req *jsonrpc.Request) {
 		attempt = new(Attempt)
 	}
 	var result json.RawMessage
-	taken, err := a.link.Call(ctx, attempt, Request{Number: a.link.NextNumber(), Method: req.Method, Params: req.Params})
+	taken, err := a.link.Call(ctx, NewRequest(attempt, a.link.NextNumber(), req.Method, req.Params))
 	if err == nil {
 		if result, err = a.tidy(req.Method, taken.JSON); err != nil {
 			attempt.MarkFailed(err)

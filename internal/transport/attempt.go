@@ -20,9 +20,9 @@ type Attempt struct {
 	Header   http.Header     // of the caller's identity; nil for the last accepted ones
 	Progress *progress.Relay // nil if the caller wants none
 
-	Background    bool // see Outgoing
-	NewConnection bool // see Outgoing
-	HasDeadline   bool // see Outgoing
+	Background    bool // the library sends it for itself, so it is no use of the session
+	NewConnection bool // a [Networked] Conn sends it on a connection that was never used
+	HasDeadline   bool // something ends the context, even if Deadline does not say so
 	AllPages      bool // a listing follows the server's cursors
 	SkipCache     bool
 	KeepRaw       bool // a tool's structured content may stay a json.RawMessage

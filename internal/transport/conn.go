@@ -36,17 +36,15 @@ type Conn interface {
 	Close(ctx context.Context)
 }
 
-// An Outgoing is a message, with what a transport may need to know about it.
+// An Outgoing is a message on its way to the server.
 type Outgoing struct {
 	Message jsonrpc.Message
+	Attempt *Attempt // that it belongs to; never nil
+	Name    string   // the tool, prompt or resource that a request is about
+
+	// The Link fills these in, unless they are set.
 	Header  http.Header // of the identity that it is sent for; nil without one
 	Version string      // the protocol version; empty until one is agreed
-	Name    string      // the tool, prompt or resource that a request is about
-
-	Background    bool // the library sends it for itself, so it is no use of the session
-	NewConnection bool // a [Networked] Conn sends it on a connection that was never used
-	WantsProgress bool
-	HasDeadline   bool // something ends the context, even if Deadline does not say so
 }
 
 // Method returns the method of a request or notification, and "" for a response.
@@ -79,7 +77,7 @@ type Settings struct {
 type Caller interface {
 	// Call sends a request and returns its result. It hands whatever the server
 	// sends ahead of the answer to other, on the calling goroutine.
-	Call(ctx context.Context, out Outgoing, other func(*jsonrpc.Request)) (decode.Result, error)
+	Call(ctx context.Context, out Outgoing, other Handler) (decode.Result, error)
 	// SessionID returns the ID that the server gave, or "".
 	SessionID() string
 }

@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -18,6 +19,7 @@ import (
 	"github.com/mcp-suite/clientmanager/internal/queue"
 	"github.com/mcp-suite/clientmanager/internal/secret"
 	"github.com/mcp-suite/clientmanager/internal/wait"
+	"github.com/mcp-suite/clientmanager/internal/wire"
 )
 
 // Messages that nobody waits for, such as cancellations, are sent from a queue.
@@ -33,8 +35,9 @@ var ErrClosed error = fault.New(fault.Closed, "the session was closed")
 // A Handler takes what a server sends besides answers. Its methods are called
 // concurrently, and must not wait for a user's code.
 type Handler interface {
-	// HandleMessage takes a request or a notification.
-	HandleMessage(*jsonrpc.Request)
+	// HandleMessage takes a request or a notification. from is the Attempt in whose own
+	// reply it came, or nil if it came on a stream that all calls share.
+	HandleMessage(msg *jsonrpc.Request, from *Attempt)
 	// HandleGap is told that notifications may have been missed.
 	HandleGap()
 }
@@ -90,24 +93,24 @@ func (l *Link) SetStep(method string) { l.step.Store(&method) }
 // Step returns what SetStep was last given.
 func (l *Link) Step() string { return *l.step.Load() }
 
-// A Request is one JSON-RPC request.
-type Request struct {
-	Number  int64 // its ID, from NextNumber
-	Method  string
-	Params  json.RawMessage
-	Name    string // see Outgoing
-	Version string // if the request names its own
-}
-
 // NextNumber returns the ID for a new request.
 func (l *Link) NextNumber() int64 { return l.lastNumber.Add(1) }
 
-// Call sends a request once, returns its result, and records in a what became of it.
-func (l *Link) Call(ctx context.Context, a *Attempt, req Request) (decode.Result, error) {
+// NewRequest returns a request of a's, whose ID is a number from NextNumber.
+func NewRequest(a *Attempt, number int64, method string, params json.RawMessage) Outgoing {
+	id, _ := jsonrpc.MakeID(float64(number)) // a number is always an ID
+	return Outgoing{Message: &jsonrpc.Request{ID: id, Method: method, Params: params}, Attempt: a, Header: a.Header}
+}
+
+// Call sends a request once, returns its result, and records in its Attempt what
+// became of it.
+func (l *Link) Call(ctx context.Context, out Outgoing) (decode.Result, error) {
+	a := out.Attempt
+	number, _ := wire.RequestNumber(out.Message.(*jsonrpc.Request).ID)
 	a.MarkSent()
-	result, err := l.exchange(ctx, a, req)
+	result, err := l.exchange(ctx, number, l.complete(out))
 	if a.Header != nil && (err == nil || gotPastAuthorization(fault.Of(err))) {
-		l.Headers.accept(a.Header, req.Number)
+		l.Headers.accept(a.Header, number)
 	}
 	if err == nil {
 		return result, nil
@@ -119,8 +122,8 @@ func (l *Link) Call(ctx context.Context, a *Attempt, req Request) (decode.Result
 		err = f.Reworded("%w", &hidden)
 	}
 	a.MarkFailed(err)
-	if ctx.Err() != nil && !fault.Of(err).NotRun && isCancellable(req.Method) {
-		params := fmt.Appendf(nil, `{"requestId":%d,"reason":%q}`, req.Number, ctx.Err())
+	if ctx.Err() != nil && !fault.Of(err).NotRun && isCancellable(out.Method()) {
+		params := fmt.Appendf(nil, `{"requestId":%d,"reason":%q}`, number, ctx.Err())
 		l.SendLater(&jsonrpc.Request{Method: MethodCancelled, Params: params})
 	}
 	return decode.Result{}, err
@@ -140,40 +143,33 @@ func gotPastAuthorization(f *fault.Fault) bool {
 	return replied && !f.RefusesCredentials() && f.Status != http.StatusTooManyRequests && f.Status < http.StatusBadGateway
 }
 
-func (l *Link) exchange(ctx context.Context, a *Attempt, req Request) (decode.Result, error) {
+func (l *Link) exchange(ctx context.Context, number int64, out Outgoing) (decode.Result, error) {
 	if err := l.Refusal(ctx); err != nil {
 		return decode.Result{}, err
-	}
-	id, _ := jsonrpc.MakeID(float64(req.Number)) // a number is always an ID
-	out := l.outgoing(&jsonrpc.Request{ID: id, Method: req.Method, Params: req.Params}, a.Header)
-	out.Name, out.Background, out.WantsProgress, out.HasDeadline = req.Name, a.Background, a.Progress != nil, a.HasDeadline
-	out.NewConnection = a.NewConnection
-	if req.Version != "" {
-		out.Version = req.Version
 	}
 	l.running.Add(1)
 	defer l.running.Add(-1)
 	if l.caller != nil {
-		result, err := l.caller.Call(ctx, out, l.handle)
+		result, err := l.caller.Call(ctx, out, *l.handler.Load())
 		if err == nil || fault.Of(err).Kind == fault.Answered {
 			l.Trail.Answered()
 		}
 		return result, err
 	}
 
-	request, err := l.waiting.add(req.Number, req.Method)
+	request, err := l.waiting.add(number, out.Method())
 	if err != nil {
 		return decode.Result{}, err
 	}
 	if err = l.send(ctx, out); err != nil {
-		l.waiting.take(req.Number)
+		l.waiting.take(number)
 		return decode.Result{}, err
 	}
 	select {
 	case answer := <-request.done:
 		return answer.result, answer.err
 	case <-ctx.Done():
-		l.waiting.take(req.Number)
+		l.waiting.take(number)
 		return decode.Result{}, ctx.Err()
 	}
 }
@@ -189,11 +185,12 @@ func (l *Link) Refusal(ctx context.Context) error {
 	return nil
 }
 
-func (l *Link) outgoing(msg jsonrpc.Message, header http.Header) Outgoing {
-	if header == nil {
-		header = l.Headers.Last()
+func (l *Link) complete(out Outgoing) Outgoing {
+	if out.Header == nil {
+		out.Header = l.Headers.Last()
 	}
-	return Outgoing{Message: msg, Header: header, Version: *l.version.Load()}
+	out.Version = cmp.Or(out.Version, *l.version.Load())
+	return out
 }
 
 // Send delivers a notification, or the response to a request of the server's.
@@ -201,7 +198,7 @@ func (l *Link) Send(ctx context.Context, msg jsonrpc.Message) error {
 	if _, isRequest := msg.(*jsonrpc.Request); isRequest {
 		l.waiting.noteNotification(l.lastNumber.Load())
 	}
-	return l.send(ctx, l.outgoing(msg, nil))
+	return l.send(ctx, l.complete(Outgoing{Message: msg, Attempt: new(Attempt)}))
 }
 
 func (l *Link) send(ctx context.Context, out Outgoing) error {
@@ -251,7 +248,7 @@ func (l *Link) receive() {
 			if l.caller != nil && msg.Method == MethodProgress {
 				l.progressApart.Store(true)
 			}
-			l.handle(msg)
+			(*l.handler.Load()).HandleMessage(msg, nil)
 		}
 		if errors.Is(err, ErrGap) {
 			(*l.handler.Load()).HandleGap()
@@ -262,8 +259,6 @@ func (l *Link) receive() {
 		}
 	}
 }
-
-func (l *Link) handle(msg *jsonrpc.Request) { (*l.handler.Load()).HandleMessage(msg) }
 
 // SendsProgressApart reports whether the server has sent progress on another
 // stream than the one that brings the result.

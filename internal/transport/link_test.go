@@ -55,9 +55,9 @@ func (c *fakeConn) Receive() (jsonrpc.Message, error) {
 	}
 }
 
-func (c *fakeConn) Close(context.Context)          { c.end(transport.ErrClosed) }
-func (c *fakeConn) HandleMessage(*jsonrpc.Request) {}
-func (c *fakeConn) HandleGap()                     {}
+func (c *fakeConn) Close(context.Context)                              { c.end(transport.ErrClosed) }
+func (c *fakeConn) HandleMessage(*jsonrpc.Request, *transport.Attempt) {}
+func (c *fakeConn) HandleGap()                                         {}
 
 func withLink(t *testing.T, test func(*testing.T, *fakeConn)) {
 	synctest.Test(t, func(t *testing.T) {
@@ -125,7 +125,7 @@ func (c *fakeConn) start(header http.Header) <-chan outcome {
 		ctx, cancel := context.WithTimeout(context.Background(), patience)
 		defer cancel()
 		a, start := &transport.Attempt{Header: header}, time.Now()
-		result, err := c.link.Call(ctx, a, transport.Request{Number: c.link.NextNumber(), Method: transport.MethodReadResource})
+		result, err := c.link.Call(ctx, transport.NewRequest(a, c.link.NextNumber(), transport.MethodReadResource, nil))
 		done <- outcome{string(result.JSON), err, a.MayHaveRun(), time.Since(start)}
 	}()
 	synctest.Wait()

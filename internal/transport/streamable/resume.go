@@ -71,7 +71,7 @@ func (c *Conn) readStreams(ctx context.Context, cl *call, reply *httpx.Reply) (d
 		if empty++; cut.afterNews {
 			empty = 0
 		}
-		if empty > maxEmptyResumes && !cl.HasDeadline {
+		if empty > maxEmptyResumes && !cl.Attempt.HasDeadline {
 			return decode.Result{}, err
 		}
 		if reply, err = c.resume(ctx, cl, &at); err != nil {

@@ -60,10 +60,10 @@ func Open(origin httpx.Config, settings transport.Settings) *Conn {
 func (c *Conn) SessionID() string { return c.session.Load().id }
 
 // Call implements [transport.Caller].
-func (c *Conn) Call(ctx context.Context, out transport.Outgoing, other func(*jsonrpc.Request)) (decode.Result, error) {
+func (c *Conn) Call(ctx context.Context, out transport.Outgoing, other transport.Handler) (decode.Result, error) {
 	req := out.Message.(*jsonrpc.Request)
-	if c.SessionID() != "" && !out.Background {
-		stop := c.standing.openFor(ctx, out.WantsProgress)
+	if c.SessionID() != "" && !out.Attempt.Background {
+		stop := c.standing.openFor(ctx, out.Attempt.Progress != nil)
 		defer stop()
 	}
 	header := c.postHeader(out)
@@ -139,7 +139,7 @@ func (c *Conn) post(ctx context.Context, out transport.Outgoing, header http.Hea
 	reply, err := c.http.Do(ctx, httpx.Request{
 		Method: http.MethodPost, Identity: out.Header, Header: header, Body: wire.Append(make([]byte, 0, 256), out.Message),
 		Authorize: method != transport.MethodCancelled, RunsTool: method == transport.MethodCallTool,
-		NewConnection: out.NewConnection, IsStream: method == transport.MethodListen,
+		NewConnection: out.Attempt.NewConnection, IsStream: method == transport.MethodListen,
 	})
 	if err == nil && method != transport.MethodCancelled {
 		c.settings.Trail.Hear()
@@ -151,7 +151,7 @@ func (c *Conn) post(ctx context.Context, out transport.Outgoing, header http.Hea
 type call struct {
 	transport.Outgoing
 	id    jsonrpc.ID
-	other func(*jsonrpc.Request)
+	other transport.Handler
 }
 
 // find returns the call's answer among messages, and hands on the server's
@@ -160,7 +160,7 @@ func (cl *call) find(messages []jsonrpc.Message) *jsonrpc.Response {
 	for _, msg := range messages {
 		switch msg := msg.(type) {
 		case *jsonrpc.Request:
-			cl.other(msg)
+			cl.other.HandleMessage(msg, cl.Attempt)
 		case *jsonrpc.Response:
 			// In the call's own reply, an error that names no request is about the call.
 			if httpx.Answers(msg, cl.id) || !msg.ID.IsValid() && msg.Error != nil {
