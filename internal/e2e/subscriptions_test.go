@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
@@ -45,6 +46,7 @@ func TestEveryStreamIsReopenedWhenConnectionsAreDropped(t *testing.T) {
 		w.OnTool("echo", slow) // so that calls overlap, and leave a connection each
 		concurrently(8, func(int) { assert.NoError(t, echoWithin(asUser(t, 0), m, time.Second)) })
 
+		synctest.Wait() // until those are idle
 		w.Silence()
 		requireHeals(t, func() error { return echoWithin(asUser(t, 0), m, 300*time.Millisecond) })
 		time.Sleep(5 * time.Second)
