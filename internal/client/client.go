@@ -48,7 +48,7 @@ type Client struct {
 
 	config   Config
 	adapter  *transport.Adapter
-	opaque   transport.Opaque  // nil unless the SDK holds the connection itself
+	carrier  carrier
 	sendNext mcp.MethodHandler // the SDK's own sending, below the middleware
 	handle   mcp.MethodHandler // the whole receiving side, with the user's middleware
 	ctx      context.Context   // ends at Close
@@ -81,7 +81,7 @@ func Connect(ctx context.Context, link *transport.Link, config Config) (*Client,
 	c.ctx, c.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	c.adapter = transport.NewAdapter(link, c.tidy)
 	c.notifications = queue.New(1, maxNotificationBytes, c.dispatch)
-	c.opaque, _ = link.Conn.(transport.Opaque)
+	c.carrier = c.newCarrier()
 
 	// The SDK's Connect can outlast ctx, because after a failure it waits for its
 	// own Close. ConfigureClient is a user's code, too.
@@ -92,7 +92,7 @@ func Connect(ctx context.Context, link *transport.Link, config Config) (*Client,
 	results, mark := make(chan connected), link.Trail.Mark()
 	link.Go(func() {
 		var r connected
-		r.session, r.err = c.newSDKClient().Connect(ctx, c.adapter, &mcp.ClientSessionOptions{ProtocolVersion: config.Version})
+		r.session, r.err = c.newSDKClient().Connect(ctx, c.carrier, &mcp.ClientSessionOptions{ProtocolVersion: config.Version})
 		select {
 		case results <- r:
 			if r.err == nil {
@@ -141,14 +141,9 @@ func (c *Client) newSDKClient() *mcp.Client {
 	}
 	sdk.AddSendingMiddleware(c.enter)
 	sdk.AddReceivingMiddleware(func(next mcp.MethodHandler) mcp.MethodHandler {
-		if c.handle = next; c.opaque != nil {
-			return c.observeThenHandle
-		}
-		return next
+		c.handle = next
+		return c.carrier.startReceiving(next)
 	})
-	if c.opaque == nil {
-		c.Link.Serve(c)
-	}
 	return sdk
 }
 
@@ -158,12 +153,7 @@ func (c *Client) establish(session *mcp.ClientSession) {
 	c.stateless.Store(transport.IsStateless(c.Version()))
 	c.adapter.Establish()
 	c.established.Store(true)
-	if c.opaque != nil {
-		c.Link.Go(func() {
-			_ = session.Wait()
-			c.Link.End(c.opaque.Interpret(mcp.ErrConnectionClosed))
-		})
-	}
+	c.carrier.establish(session)
 }
 
 // nameStep adds to the failure of a handshake the step at which it happened.
@@ -295,7 +285,7 @@ func (c *Client) ping(ctx context.Context, a *transport.Attempt, params *mcp.Pin
 	case !c.stateless.Load():
 		err = c.Session.Ping(ctx, params)
 	case a.Background:
-		_, err = c.roundTrip(ctx, a, &mcp.PingParams{Meta: c.meta})
+		_, err = c.carrier.roundTrip(ctx, a, &mcp.PingParams{Meta: c.meta})
 	default:
 		a.Method = transport.MethodDiscover
 		_, err = c.Session.Discover(ctx, &mcp.DiscoverParams{Meta: params.Meta})

@@ -1,7 +1,6 @@
 package client
 
 import (
-	"context"
 	"encoding/json"
 	"strings"
 
@@ -89,7 +88,7 @@ func (c *Client) observe(method string, data json.RawMessage) {
 	case methodAcknowledged:
 		var params mcp.SubscriptionsAcknowledgedParams
 		if _, err := decode.Into(data, &params); err == nil {
-			c.subscriptions.acknowledge(&params, c.opaque == nil) // the SDK has its own IDs
+			c.subscriptions.acknowledge(&params)
 		}
 	}
 }
@@ -101,16 +100,6 @@ const uriSeparators = "/?#"
 func isWithin(uri, parent string) bool {
 	rest, ok := strings.CutPrefix(uri, strings.TrimSuffix(parent, "/"))
 	return ok && (rest == "" || strings.ContainsAny(rest[:1], uriSeparators))
-}
-
-// observeThenHandle is the receiving middleware for a connection that the SDK holds.
-func (c *Client) observeThenHandle(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
-	c.Link.Trail.Hear()
-	if notificationReaders[method] != nil {
-		params, _ := json.Marshal(req.GetParams()) // they were decoded from JSON
-		c.observe(method, params)
-	}
-	return c.handle(ctx, method, req)
 }
 
 // routeProgress sends the notifications with the relay's token to it, until stop is called.

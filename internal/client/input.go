@@ -26,7 +26,7 @@ const (
 // inputRequests, even a finished one. That would run a tool twice.
 func (c *Client) withInput(ctx context.Context, a *transport.Attempt, params mcp.Params) (mcp.Result, error) {
 	for round, empty := 1, 0; ; round++ {
-		res, err := c.roundTrip(ctx, a, params)
+		res, err := c.carrier.roundTrip(ctx, a, params)
 		if err != nil {
 			return nil, err
 		}

@@ -161,16 +161,9 @@ func (c *Client) listenOnce(ctx context.Context, s *subscription, params *mcp.Su
 		c.cache.clear(func(cacheKey) bool { return true }) // changes may have been missed
 		c.subscriptions.signal(s.topic, nil)
 	}
-	number := c.Link.NextNumber()
-	defer c.subscriptions.addListen(number, &listenRequest{params.Notifications, acknowledged, cancel})()
-
-	a := &transport.Attempt{Method: transport.MethodListen, Background: true}
-	out, err := newRequest(a, number, params)
-	if c.opaque != nil {
-		_, err = c.roundTripBySDK(ctx, a, params)
-	} else if err == nil {
-		_, err = c.Link.Call(ctx, out)
-	}
+	a := &transport.Attempt{Method: transport.MethodListen, Number: c.Link.NextNumber(), Background: true}
+	defer c.subscriptions.addListen(a.Number, &listenRequest{params.Notifications, acknowledged, cancel})()
+	_, err := c.carrier.roundTrip(ctx, a, params)
 	return granted.Load(), err
 }
 
@@ -202,13 +195,13 @@ func (all *subscriptions) addListen(number int64, l *listenRequest) (remove func
 }
 
 // acknowledge passes the server's acknowledgement to the request that it names. If
-// the ID is of no use, it goes to the requests that it satisfies.
-func (all *subscriptions) acknowledge(params *mcp.SubscriptionsAcknowledgedParams, trustID bool) {
+// it names none, it goes to the requests that it satisfies.
+func (all *subscriptions) acknowledge(params *mcp.SubscriptionsAcknowledgedParams) {
 	id, _ := jsonrpc.MakeID(params.Meta[mcp.MetaKeySubscriptionID])
 	named, hasID := wire.RequestNumber(id)
 	var matched []*listenRequest
 	all.mu.Lock()
-	if !hasID || !trustID {
+	if !hasID {
 		for _, l := range all.listens {
 			if covers(&params.Notifications, l.wanted) {
 				matched = append(matched, l)

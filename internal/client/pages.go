@@ -59,7 +59,7 @@ func collect[Page mcp.Result, Item any](ctx context.Context, c *Client, a *trans
 ) ([]*Item, error) {
 	all, cursor := []*Item{}, cursorOf(params)
 	for seen := map[string]bool{*cursor: true}; len(seen) <= maxPages; seen[*cursor] = true {
-		page, err := c.roundTrip(ctx, a, params)
+		page, err := c.carrier.roundTrip(ctx, a, params)
 		if err != nil && *cursor == emptyCursor && refusesCursor(fault.Of(err)) {
 			return all, nil
 		} else if err != nil {

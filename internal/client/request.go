@@ -27,15 +27,14 @@ var (
 // enter is the outermost middleware, so it sees each request before a user's does.
 //
 // It keeps the SDK from sending a tool call again, whatever this or a later version
-// of it decides. That decision is the pool's. The exception is a connection that the
-// SDK holds, on which only the SDK can mend the headers that a server finds wrong.
+// of it decides. That decision is the pool's.
 func (c *Client) enter(next mcp.MethodHandler) mcp.MethodHandler {
 	return func(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
 		a := c.Link.AttemptIn(ctx)
 		if a == nil || a.Method != method {
 			return next(ctx, method, req)
 		}
-		if sent, failure := a.Latest(); sent && method == transport.MethodCallTool && (c.opaque == nil || !errors.Is(failure, errHeaderMismatch)) {
+		if sent, failure := a.Latest(); sent && method == transport.MethodCallTool && !c.carrier.letsSDKResend(failure) {
 			return nil, cmp.Or(failure, errors.New("the SDK tried to repeat a tool call"))
 		}
 		if c.config.Configure != nil { // whose middleware may drop the context's values
@@ -59,7 +58,7 @@ func (c *Client) intercept(ctx context.Context, method string, req mcp.Request) 
 	a := c.Link.AttemptIn(ctx)
 	switch {
 	case strings.HasPrefix(method, "notifications/"):
-		return nil, c.notify(ctx, method, params)
+		return nil, c.carrier.notify(ctx, method, params)
 	case method == transport.MethodListen:
 		return nil, c.listenForSDK(ctx, params.(*mcp.SubscriptionsListenParams))
 	case a != nil && a.Method == method:
@@ -155,104 +154,6 @@ func (c *Client) request(ctx context.Context, a *transport.Attempt, params mcp.P
 	return res, nil
 }
 
-// roundTrip sends one request and decodes its result.
-func (c *Client) roundTrip(ctx context.Context, a *transport.Attempt, params mcp.Params) (mcp.Result, error) {
-	read := resultReaders[a.Method]
-	if read == nil || c.opaque != nil {
-		return c.roundTripBySDK(ctx, a, params)
-	}
-	data, err := c.fetch(ctx, a, params)
-	if err != nil {
-		return nil, err
-	}
-	res, repairs, err := read(data.result, a.KeepRaw)
-	if err = c.reportDecoding(a.Method, a.Header, repairs, err); err != nil {
-		return nil, err
-	}
-	c.cache.store(data, res)
-	a.Received += len(data.result.JSON)
-	if a.AllPages {
-		markEmptyCursor(res, data.result.JSON)
-	}
-	return res, nil
-}
-
-// fetch returns a result from the cache, or else from the server.
-func (c *Client) fetch(ctx context.Context, a *transport.Attempt, params mcp.Params) (data fetched, err error) {
-	if c.stateless.Load() {
-		if data = c.cache.lookup(a, params); data.result.JSON != nil {
-			return data, nil
-		}
-	}
-	out, err := newRequest(a, c.Link.NextNumber(), params)
-	if err != nil {
-		a.MarkSent()
-		a.MarkFailed(err)
-		return data, err
-	}
-	if data.result, err = c.Link.Call(ctx, out); err == nil {
-		return data, nil
-	}
-	if f := fault.Of(err); errors.Is(f, wire.ErrMalformed) || f.RPCError != nil && f.Kind != fault.Answered {
-		return data, f.Reworded("%w", c.Link.Trail.HideSecrets(f.Err, a.Header))
-	}
-	return data, err
-}
-
-// roundTripBySDK is for the results that only the SDK can decode, because their
-// types are unexported or a user's, and for a connection that the SDK holds.
-func (c *Client) roundTripBySDK(ctx context.Context, a *transport.Attempt, params mcp.Params) (mcp.Result, error) {
-	if c.opaque != nil {
-		a.MarkSent()
-		if err := c.Link.Refusal(ctx); err != nil {
-			a.MarkFailed(err)
-			return nil, err
-		}
-	}
-	res, err := c.sendNext(ctx, a.Method, &mcp.ClientRequest[mcp.Params]{Session: c.sdk.Load(), Params: params})
-	if err == nil {
-		c.Link.Trail.Answered()
-		return res, nil
-	}
-	if c.opaque != nil && ctx.Err() == nil {
-		c.Link.Trail.Answered()
-		a.MarkFailed(c.interpret(err))
-	}
-	if _, failure := a.Latest(); failure != nil {
-		return nil, failure
-	}
-	if errors.Is(err, mcp.ErrConnectionClosed) {
-		c.Link.End(transport.ErrClosed)
-		return nil, c.Link.Err()
-	}
-	return nil, fault.New(fault.Other, "no usable answer: %w", err)
-}
-
-func (c *Client) interpret(err error) error {
-	if err = c.opaque.Interpret(err); fault.Of(err).EndsSession() {
-		c.Link.End(err)
-	}
-	return err
-}
-
-func (c *Client) notify(ctx context.Context, method string, params mcp.Params) error {
-	if c.opaque != nil {
-		_, err := c.sendNext(ctx, method, &mcp.ClientRequest[mcp.Params]{Session: c.sdk.Load(), Params: params})
-		if err != nil {
-			return c.interpret(err)
-		}
-		return nil
-	}
-	encoded, err := encodeParams(params)
-	if err != nil {
-		return err
-	}
-	if initialized := c.sdk.Load().InitializeResult(); initialized != nil {
-		c.Link.SetVersion(initialized.ProtocolVersion) // notifications/initialized is the first to need it
-	}
-	return c.Link.Send(ctx, &jsonrpc.Request{Method: method, Params: encoded})
-}
-
 // newRequest returns the request of a that has the given number.
 func newRequest(a *transport.Attempt, number int64, params mcp.Params) (transport.Outgoing, error) {
 	encoded, err := encodeParams(params)
@@ -289,6 +190,7 @@ var resultReaders = map[string]resultReader{
 	transport.MethodCallTool: func(result decode.Result, keepRaw bool) (mcp.Result, []string, error) {
 		return result.Tool(keepRaw)
 	},
+	transport.MethodListen:                func(decode.Result, bool) (mcp.Result, []string, error) { return nil, nil, nil }, // it only says that the stream is over
 	transport.MethodDiscover:              readResult[mcp.DiscoverResult],
 	transport.MethodListTools:             readResult[mcp.ListToolsResult],
 	transport.MethodReadResource:          readResult[mcp.ReadResourceResult],

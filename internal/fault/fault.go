@@ -59,10 +59,11 @@ type Fault struct {
 	Stderr     string         // the last output of a child process
 	RPCError   *jsonrpc.Error // the error in the reply, even one that names no request
 
-	// HeadersChanged is set if the request may have been refused for lack of the
-	// HTTP headers that its tool asks for. It reports whether other headers have
-	// been learned for the tool since.
-	HeadersChanged func() bool
+	// RoutedWith is set if a tool call may have been refused for lack of the HTTP headers
+	// that its tool asks for. It holds those that were sent.
+	RoutedWith http.Header
+	// HeadersLearned is set if other such headers have been learned for the tool since.
+	HeadersLearned bool
 }
 
 // New returns a Fault whose Err is formatted as by [fmt.Errorf].

@@ -130,7 +130,7 @@ func (r *resends) shouldResend(f *fault.Fault, mayHaveRun, idempotent bool) bool
 	case !mayHaveRun && (f.EndsSession() || f.Kind == fault.Stale) && !r.sessionOver:
 		// The session was over before the call got there. A new one will take it.
 		r.sessionOver = true
-	case !mayHaveRun && f.HeadersChanged != nil && f.HeadersChanged() && !r.headersLearned:
+	case !mayHaveRun && f.HeadersLearned && !r.headersLearned:
 		// A gateway wanted headers that the tool's schema has now told us of.
 		r.headersLearned = true
 	case mayHaveRun && idempotent && lostTheAnswer(f) && r.lostAnswer == nil:
@@ -183,10 +183,6 @@ func (c *Call) attempt(a *transport.Attempt, send sendFunc) (mcp.Result, error) 
 		return res, nil
 	}
 	f := *fault.Of(err)
-	if f.HeadersChanged != nil && !f.HeadersChanged() {
-		listing := &transport.Attempt{Header: a.Header, HasDeadline: a.HasDeadline, AllPages: true, SkipCache: true}
-		_, _ = s.client.Send(c.ctx, listing, new(mcp.ListToolsParams)) // the transport learns the headers from it
-	}
 	f.Cancelled = wasCancelled(c.ctx, &f)
 	routine := f.Kind == fault.Answered || f.Cancelled || f.NotRun && (f.Kind == fault.Stale || f.Kind == fault.Closed)
 	if !routine {

@@ -31,8 +31,8 @@ func TestWhichFailedCallsAreResent(t *testing.T) {
 		tooLarge    = fault.New(fault.Other, "the reply is too large")
 		plain       = errors.New("an error that claims nothing")
 		blames      = &fault.Fault{BlamesSession: true, Status: 500, Err: errors.New("session not found")}
-		newHeaders  = &fault.Fault{NotRun: true, Status: 400, Err: errors.New("no header"), HeadersChanged: func() bool { return true }}
-		sameHeaders = &fault.Fault{NotRun: true, Status: 400, Err: errors.New("no header"), HeadersChanged: func() bool { return false }}
+		newHeaders  = &fault.Fault{NotRun: true, Status: 400, Err: errors.New("no header"), HeadersLearned: true}
+		sameHeaders = &fault.Fault{NotRun: true, Status: 400, Err: errors.New("no header")}
 	)
 	for _, tc := range []struct {
 		name       string

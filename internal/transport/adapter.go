@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
-	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
 const (
@@ -21,7 +20,7 @@ const (
 
 var errTooManyRequests = &jsonrpc.Error{Code: jsonrpc.CodeInternalError, Message: "the client has too many requests to answer"}
 
-// An Adapter is a [Link] in the form of the SDK's Transport and Connection, good
+// An Adapter is a [Link] in the form of the SDK's Connection, good
 // for one handshake.
 //
 // Its Write never fails. The failure of a request reaches the SDK as that
@@ -43,14 +42,6 @@ type Adapter struct {
 // SDK decodes it.
 func NewAdapter(link *Link, tidy func(method string, result json.RawMessage) (json.RawMessage, error)) *Adapter {
 	return &Adapter{link: link, tidy: tidy, inbox: make(chan jsonrpc.Message), closed: make(chan struct{})}
-}
-
-// Connect implements [mcp.Transport].
-func (a *Adapter) Connect(context.Context) (mcp.Connection, error) {
-	if opaque, ok := a.link.Conn.(Opaque); ok {
-		return opaque.Unwrap(), nil
-	}
-	return a, nil
 }
 
 // Read implements [mcp.Connection].

@@ -17,6 +17,7 @@ import (
 // lose it, no proof reaches it, and so the call counts as one that may have run.
 type Attempt struct {
 	Method   string
+	Number   int64           // the ID for its one request, if that must be known beforehand
 	Header   http.Header     // of the caller's identity; nil for the last accepted ones
 	Progress *progress.Relay // nil if the caller wants none
 

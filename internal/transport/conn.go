@@ -103,6 +103,12 @@ type Networked interface {
 	DropConnections()
 }
 
+// A Router is a Conn that repeats some of a tool call's arguments in headers, as the
+// listings of tools that it has carried ask it to.
+type Router interface {
+	RoutingHeaders(toolCall Outgoing) http.Header
+}
+
 // An Explainer is a Conn that knows something about a server that does not answer.
 type Explainer interface {
 	ExplainSilence() (hint, stderr string)

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -46,13 +47,11 @@ func TestRoutingHeadersAreLearnedFromAListing(t *testing.T) {
 	f.version = transport.StatelessVersion
 	const params = `{"arguments":{"region":"north"}}`
 	_, err := f.request(transport.MethodCallTool, "tool", params)
-	changed := fault.Of(err).HeadersChanged
-	require.NotNil(t, changed)
-	assert.False(t, changed())
+	assert.Equal(t, http.Header{}, fault.Of(err).RoutedWith)
 
 	_, err = f.request(transport.MethodListTools, "", `{}`)
 	require.NoError(t, err)
-	assert.True(t, changed())
+	assert.Len(t, f.RoutingHeaders(transport.Outgoing{Name: "tool", Message: &jsonrpc.Request{Params: []byte(params)}}), 1)
 	_, err = f.request(transport.MethodCallTool, "tool", params)
 	require.NoError(t, err)
 

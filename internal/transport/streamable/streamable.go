@@ -11,7 +11,6 @@ import (
 	"errors"
 	"maps"
 	"net/http"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -45,6 +44,7 @@ var _ interface {
 	transport.Caller
 	transport.Listener
 	transport.Networked
+	transport.Router
 } = (*Conn)(nil)
 
 // Open returns a Conn. It sends nothing.
@@ -70,7 +70,7 @@ func (c *Conn) Call(ctx context.Context, out transport.Outgoing, other transport
 	isRoutedTool := transport.IsStateless(out.Version) && req.Method == transport.MethodCallTool
 	var mirrored http.Header
 	if isRoutedTool {
-		mirrored = c.tools.headersFor(out.Name, req.Params)
+		mirrored = c.RoutingHeaders(out)
 		maps.Copy(header, mirrored)
 	}
 
@@ -97,10 +97,15 @@ func (c *Conn) Call(ctx context.Context, out transport.Outgoing, other transport
 	// The specification has a server check the headers before it runs anything.
 	wrongHeaders := f.RPCError != nil && f.RPCError.Code == mcp.CodeHeaderMismatch
 	if isRoutedTool && f.Status == http.StatusBadRequest && (f.NotRun || wrongHeaders) {
-		f.NotRun = true
-		f.HeadersChanged = func() bool { return !maps.EqualFunc(mirrored, c.tools.headersFor(out.Name, req.Params), slices.Equal) }
+		f.NotRun, f.RoutedWith = true, http.Header{}
+		maps.Copy(f.RoutedWith, mirrored)
 	}
 	return decode.Result{}, &f
+}
+
+// RoutingHeaders implements [transport.Router].
+func (c *Conn) RoutingHeaders(toolCall transport.Outgoing) http.Header {
+	return c.tools.headersFor(toolCall.Name, toolCall.Message.(*jsonrpc.Request).Params)
 }
 
 // Send implements [transport.Conn].
