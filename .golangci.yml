@@ -45,6 +45,7 @@ linters:
             - "!**/internal/pool/**"
             - "!**/internal/client/**"
             - "!**/internal/handshake/**"
+            - "!**/internal/standin/**"
             - "!**/internal/transport/**"
             - "!$test"
           deny:

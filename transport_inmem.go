@@ -9,6 +9,7 @@ import (
 
 	"github.com/mcp-suite/clientmanager/internal/fault"
 	"github.com/mcp-suite/clientmanager/internal/pool"
+	"github.com/mcp-suite/clientmanager/internal/standin"
 	"github.com/mcp-suite/clientmanager/internal/transport"
 	"github.com/mcp-suite/clientmanager/internal/transport/custom"
 	"github.com/mcp-suite/clientmanager/internal/transport/inmem"
@@ -37,9 +38,6 @@ func (m *Manager) ConnectInMemory(ctx context.Context, server string, t mcp.Tran
 		return invalidEntry(server, errors.New("the transport is nil"))
 	}
 	entry := ServerEntry{Name: server, Transport: TransportInMemory}
-	if takeover, ok := t.(*inmem.Takeover); ok {
-		return m.update([]ServerEntry{entry}, func() { m.takeOverLocked(entry, takeover) })
-	}
 	err := m.update([]ServerEntry{entry}, func() {
 		if old := m.servers[server]; old != nil && old.connector.entry.Transport == TransportInMemory && old.connector.entry.Server == nil {
 			entry = old.connector.entry
@@ -60,9 +58,15 @@ type givenTransport struct {
 	used      atomic.Bool
 }
 
-// takeOverLocked serves a name as package clientmanagertest asks, with the settings
-// of the entry that the name has now.
-func (m *Manager) takeOverLocked(entry ServerEntry, takeover *inmem.Takeover) {
+func init() {
+	standin.TakeOver = func(manager any, name string, accept inmem.Acceptor) (undo func(), err error) {
+		m, entry := manager.(*Manager), ServerEntry{Name: name, Transport: TransportInMemory}
+		err = m.update([]ServerEntry{entry}, func() { undo = m.takeOverLocked(entry, accept) })
+		return undo, err
+	}
+}
+
+func (m *Manager) takeOverLocked(entry ServerEntry, accept inmem.Acceptor) (undo func()) {
 	var before server
 	if old := m.servers[entry.Name]; old != nil {
 		before = *old
@@ -71,11 +75,11 @@ func (m *Manager) takeOverLocked(entry ServerEntry, takeover *inmem.Takeover) {
 		entry.ProtocolVersion, entry.ClientOptions, entry.ConfigureClient = e.ProtocolVersion, e.ClientOptions, e.ConfigureClient
 	}
 	c := m.newConnector(entry)
-	c.accept = takeover.Accept
+	c.accept = accept
 	srv := m.putLocked(c)
 	srv.synced = false
 
-	takeover.Undo = func() {
+	return func() {
 		var sessions []*pool.Session
 		m.mu.Lock()
 		switch {

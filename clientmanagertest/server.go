@@ -18,7 +18,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcp-suite/clientmanager"
-	"github.com/mcp-suite/clientmanager/internal/transport/inmem"
+	"github.com/mcp-suite/clientmanager/internal/standin"
 	"github.com/mcp-suite/clientmanager/internal/wait"
 )
 
@@ -67,15 +67,15 @@ func Serve(t testing.TB, m *clientmanager.Manager, name string, server *mcp.Serv
 	installMiddleware(server)
 	s := &Server{t: t, manager: m, name: name, real: server, connections: map[*connection]struct{}{}, fakes: map[string]*fake{}}
 
-	takeover := &inmem.Takeover{Accept: s.accept}
-	if err := m.ConnectInMemory(context.Background(), name, takeover); err != nil {
+	undo, err := standin.TakeOver(m, name, s.accept)
+	if err != nil {
 		t.Fatalf("clientmanagertest.Serve: %v; pass a manager that is still open, and the name that the code under test calls", err)
 	}
 	t.Cleanup(func() {
 		s.mu.Lock()
 		s.ended = true
 		s.mu.Unlock()
-		takeover.Undo()
+		undo()
 		s.Stop() // if another entry has taken the name since, calls may still be running here
 	})
 	return s

@@ -4,7 +4,6 @@ package inmem
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"net/http"
 
@@ -98,15 +97,3 @@ func (c *conn) ExplainSilence() (hint, stderr string) {
 	}
 	return HintEndNotTaken, ""
 }
-
-// A Takeover is how package clientmanagertest takes over a name. Given one,
-// ConnectInMemory keeps the settings of that name's entry, and connects on demand.
-type Takeover struct {
-	Accept Acceptor
-	// Undo is set by the manager. It brings back the entry that was there before,
-	// and waits for the sessions to stop.
-	Undo func()
-}
-
-// Connect makes a Takeover an [mcp.Transport], which it is only in name.
-func (*Takeover) Connect(context.Context) (mcp.Connection, error) { return nil, errors.ErrUnsupported }
