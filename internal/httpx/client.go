@@ -11,7 +11,6 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"math/rand/v2"
 	"net/http"
 	"net/http/cookiejar"
 	"net/url"
@@ -187,7 +186,7 @@ func (c *Client) send(ctx context.Context, req Request) (*http.Response, error) 
 	if !sameOrigin(c.url, req.URL) {
 		return nil, fault.NotRun(fmt.Errorf("refusing to follow the server to another origin, %s://%s", req.URL.Scheme, req.URL.Host))
 	}
-	for pause := time.Duration(0); ctx.Err() == nil; pause = min(2*pause+time.Millisecond, longestRefusalPause) {
+	for refusals := 0; ctx.Err() == nil; {
 		var conns connObserver
 		resp, err := c.roundTrip(c.newRequest(conns.observe(ctx, &c.origin.warming), req), req.NewConnection)
 		switch {
@@ -199,7 +198,10 @@ func (c *Client) send(ctx context.Context, req Request) (*http.Response, error) 
 		case conns.sawOnlyClosed() && !conns.multiplexed.Load():
 			continue // each turn uses up one pooled connection
 		case conns.sawOnlyClosed(), streamRefused(err):
-			wait.Sleep(ctx, pause/2+rand.N(pause/2+1))
+			if refusals > 0 { // the first is routine, as when a proxy retires a connection
+				wait.Sleep(ctx, wait.Backoff(refusals, longestRefusalPause, 0))
+			}
+			refusals++
 		case !conns.sawNone(err):
 			return nil, fault.New(fault.Dropped, "connection lost: %w", err)
 		case ctx.Err() == nil:

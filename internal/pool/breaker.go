@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"net/http"
 	"time"
 
@@ -14,7 +13,6 @@ import (
 
 const (
 	failuresUntilDown = 3
-	firstPause        = 125 * time.Millisecond // jitter takes up to a fifth off
 	pingSpacing       = 100 * time.Millisecond
 )
 
@@ -37,14 +35,12 @@ func (b *breaker) fail(now time.Time, cause *fault.Fault, conclusive bool, maxPa
 	if now.Before(b.until) && cause.RetryAfter == 0 {
 		return // concurrent calls met the same outage
 	}
-	b.failures, b.cause = min(b.failures+1, 30), cause
+	b.failures, b.cause = b.failures+1, cause
 	if conclusive {
 		b.failures = max(b.failures, failuresUntilDown)
 	}
 	if b.isDown() && maxPause >= 0 {
-		pause := min(firstPause<<(b.failures-failuresUntilDown), maxPause)
-		pause -= rand.N(pause/5 + 1)
-		b.until = now.Add(max(pause, min(cause.RetryAfter, max(maxPause, wait.LongestRetryAfter))))
+		b.until = now.Add(wait.Backoff(b.failures-failuresUntilDown+1, maxPause, cause.RetryAfter))
 	}
 }
 

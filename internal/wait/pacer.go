@@ -1,21 +1,30 @@
 package wait
 
-import "time"
+import (
+	"math/rand/v2"
+	"time"
+)
 
 const (
-	firstPause   = 100 * time.Millisecond
+	firstPause   = 125 * time.Millisecond
 	longestPause = 5 * time.Second
 	workingTime  = time.Second // a stream that lasted this long was working, whatever ended it
 )
 
-// LongestRetryAfter is the most that a server's Retry-After delays background work.
-const LongestRetryAfter = time.Minute
+// Backoff returns the nth pause in a row between attempts, counted from one. The pauses
+// double from about 100 ms to longest. retryAfter is the pause that the server asked
+// for, or zero, and counts up to a minute or longest.
+func Backoff(n int, longest, retryAfter time.Duration) time.Duration {
+	pause := min(firstPause<<min(n-1, 30), longest)
+	pause -= rand.N(pause/5 + 1)
+	return max(pause, min(retryAfter, max(longest, time.Minute)))
+}
 
-// A Pacer spaces the attempts to keep something open, such as a stream. The
-// pauses double from 100 ms to 5 s. The zero value is ready to use.
+// A Pacer spaces the attempts to keep something open, such as a stream, by
+// a [Backoff] of up to 5 s. The zero value is ready to use.
 type Pacer struct {
 	opened time.Time
-	pause  time.Duration
+	pauses int // so far
 }
 
 // Opened records that an attempt has just succeeded. If it lasts for a second,
@@ -26,9 +35,9 @@ func (p *Pacer) Opened() { p.opened = time.Now() }
 // that the server asked for, or zero.
 func (p *Pacer) Next(retryAfter time.Duration) time.Duration {
 	if !p.opened.IsZero() && time.Since(p.opened) >= workingTime {
-		p.pause = 0
+		p.pauses = 0
 	}
 	p.opened = time.Time{}
-	p.pause = min(max(2*p.pause, firstPause), longestPause)
-	return max(p.pause, min(retryAfter, LongestRetryAfter))
+	p.pauses++
+	return Backoff(p.pauses, longestPause, retryAfter)
 }

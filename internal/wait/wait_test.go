@@ -36,15 +36,19 @@ func TestFinishedWorkWinsOverAnEndedContext(t *testing.T) {
 func TestPausesDoubleAndStartAgainAfterAStreamThatLasted(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var pacer wait.Pacer
-		for _, want := range []time.Duration{100, 200, 400, 800, 1600, 3200, 5000, 5000} {
+		assertPause := func(longest time.Duration) {
+			t.Helper()
+			assert.InDelta(t, longest*9/10, pacer.Next(0), float64(longest/10))
+		}
+		for _, want := range []time.Duration{125, 250, 500, 1000, 2000, 4000, 5000, 5000} {
 			pacer.Opened() // and ended at once
-			assert.Equal(t, want*time.Millisecond, pacer.Next(0))
+			assertPause(want * time.Millisecond)
 		}
 		pacer.Opened()
 		time.Sleep(time.Second)
-		assert.Equal(t, 100*time.Millisecond, pacer.Next(0))
-		assert.Equal(t, 200*time.Millisecond, pacer.Next(0))
+		assertPause(125 * time.Millisecond)
+		assertPause(250 * time.Millisecond)
 		assert.Equal(t, 20*time.Second, pacer.Next(20*time.Second))
-		assert.Equal(t, wait.LongestRetryAfter, pacer.Next(time.Hour))
+		assert.Equal(t, time.Minute, pacer.Next(time.Hour))
 	})
 }
