@@ -103,7 +103,7 @@ func send[R mcp.Result](ctx context.Context, m *Manager, req *Request, c *call) 
 		return none, errorFor(req, err)
 	}
 	if c.onProgress != nil {
-		c.Progress = progress.NewRelay(c.onProgress)
+		c.Progress = progress.NewCallback(c.onProgress)
 		ensureMeta(req.Params)["progressToken"] = c.Progress.Token
 		defer func() { m.stopProgress(ctx, c.Progress, err) }()
 	}
@@ -171,14 +171,14 @@ func (m *Manager) endCall() {
 
 // stopProgress ends a call's progress callbacks. Those that still wait are run
 // only if the server answered, and the manager has not been closed.
-func (m *Manager) stopProgress(ctx context.Context, relay *progress.Relay, failure error) {
+func (m *Manager) stopProgress(ctx context.Context, callback *progress.Callback, failure error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(m.owner.Context, cancel)()
 	if errors.Is(failure, ErrUnavailable) || errors.Is(failure, ErrOutcomeUnknown) {
 		cancel()
 	}
-	relay.Stop(ctx)
+	callback.Stop(ctx)
 }
 
 // Client connects if need be and returns the server's current session, for what

@@ -76,7 +76,8 @@ func watch[T any](ctx context.Context, m *Manager, req *Request, topic client.To
 			case w.HasLapsed(): // the read found a new session, which has no subscription yet
 				w.Pause(0)
 			default:
-				if failing = false; !yield(value, nil) {
+				failing = false
+				if !yield(value, nil) {
 					return
 				}
 				if refusal := w.AwaitChange(); refusal != nil {

@@ -26,7 +26,8 @@ func describeTool(name string, in, out reflect.Type) *mcp.Tool {
 
 // schemaOf returns nil if it can say nothing about t.
 func schemaOf(t reflect.Type) *jsonschema.Schema {
-	if t = withoutPointers(t); t.Kind() == reflect.Interface || encodesItself(t) {
+	t = withoutPointers(t)
+	if t.Kind() == reflect.Interface || encodesItself(t) {
 		return nil
 	}
 	anything := map[reflect.Type]*jsonschema.Schema{}

@@ -60,8 +60,8 @@ type Client struct {
 	discoverErr error    // why the handshake's server/discover failed
 	meta        mcp.Meta // what each request repeats on the stateless protocol
 
-	entered    sync.Map      // the Attempt of each mcp.Request that is inside a user's middleware
-	unrecorded atomic.Uint64 // tool calls that were sent without the Attempt of a call
+	inMiddleware      sync.Map      // the Attempt of each mcp.Request that is inside a user's middleware
+	sentWithoutRecord atomic.Uint64 // tool calls that were sent without the Attempt of a call
 
 	notifications *queue.Queue[notification]
 	cache         cache
@@ -69,7 +69,7 @@ type Client struct {
 	listens       sync.WaitGroup
 
 	mu       sync.Mutex
-	progress map[string]*progress.Relay // by token
+	progress map[string]*progress.Callback // by token
 	warned   map[string]bool
 }
 
@@ -79,7 +79,7 @@ func Connect(ctx context.Context, link *transport.Link, config Config) (*Client,
 	// The requests that handlers make belong to the session's identity, and to no call.
 	ctx = c.Link.WithAttempt(ctx, new(transport.Attempt))
 	c.ctx, c.cancel = context.WithCancel(context.WithoutCancel(ctx))
-	c.adapter = transport.NewAdapter(link, c.tidy)
+	c.adapter = transport.NewAdapter(link, c.repairResult)
 	c.notifications = queue.New(1, maxNotificationBytes, c.dispatch)
 	c.carrier = c.newCarrier()
 
@@ -134,12 +134,12 @@ func (c *Client) newSDKClient() *mcp.Client {
 	sdk := mcp.NewClient(c.config.Info, &opts)
 	sdk.AddSendingMiddleware(func(next mcp.MethodHandler) mcp.MethodHandler {
 		c.sendNext = next
-		return c.intercept
+		return c.send
 	})
 	if c.config.Configure != nil {
 		c.config.Configure(sdk)
 	}
-	sdk.AddSendingMiddleware(c.enter)
+	sdk.AddSendingMiddleware(c.preventResend)
 	sdk.AddReceivingMiddleware(func(next mcp.MethodHandler) mcp.MethodHandler {
 		c.handle = next
 		return c.carrier.startReceiving(next)
@@ -205,9 +205,9 @@ func (c *Client) Send(ctx context.Context, a *transport.Attempt, params mcp.Para
 	if a.Progress != nil {
 		defer c.routeProgress(a.Progress)()
 	}
-	mark, unrecorded := c.Link.Trail.Mark(), c.unrecorded.Load()
+	mark, sentWithoutRecord := c.Link.Trail.Mark(), c.sentWithoutRecord.Load()
 	res, err := c.callSDK(c.Link.WithAttempt(ctx, a), a, params)
-	if c.config.Configure != nil && c.unrecorded.Load() != unrecorded {
+	if c.config.Configure != nil && c.sentWithoutRecord.Load() != sentWithoutRecord {
 		a.MarkSent() // the user's middleware may have sent this very call without its record
 	}
 	switch {
@@ -223,7 +223,7 @@ func (c *Client) Send(ctx context.Context, a *transport.Attempt, params mcp.Para
 }
 
 // callSDK calls the session's method for params, which leads through the user's
-// middleware to intercept.
+// middleware to send.
 func (c *Client) callSDK(ctx context.Context, a *transport.Attempt, params mcp.Params) (mcp.Result, error) {
 	cs := c.Session
 	switch params := params.(type) {

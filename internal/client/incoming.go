@@ -71,7 +71,7 @@ func (c *Client) observe(method string, data json.RawMessage) {
 	case transport.MethodProgress:
 		var params mcp.ProgressNotificationParams
 		if _, err := decode.Into(data, &params); err == nil {
-			c.relayProgress(&params, len(data))
+			c.deliverProgress(&params, len(data))
 		}
 	case methodToolsChanged, methodPromptsChanged, methodResourcesChanged:
 		family := strings.Split(method, "/")[1]
@@ -102,27 +102,27 @@ func isWithin(uri, parent string) bool {
 	return ok && (rest == "" || strings.ContainsAny(rest[:1], uriSeparators))
 }
 
-// routeProgress sends the notifications with the relay's token to it, until stop is called.
-func (c *Client) routeProgress(relay *progress.Relay) (stop func()) {
+// routeProgress sends the notifications with the callback's token to it, until stop is called.
+func (c *Client) routeProgress(callback *progress.Callback) (stop func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.progress == nil {
-		c.progress = map[string]*progress.Relay{}
+		c.progress = map[string]*progress.Callback{}
 	}
-	c.progress[relay.Token] = relay
+	c.progress[callback.Token] = callback
 	return func() {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		delete(c.progress, relay.Token)
+		delete(c.progress, callback.Token)
 	}
 }
 
-func (c *Client) relayProgress(params *mcp.ProgressNotificationParams, size int) {
+func (c *Client) deliverProgress(params *mcp.ProgressNotificationParams, size int) {
 	token, _ := params.ProgressToken.(string)
 	c.mu.Lock()
-	relay := c.progress[token]
+	callback := c.progress[token]
 	c.mu.Unlock()
-	if relay != nil && relay.Push(params, size) {
+	if callback != nil && callback.Push(params, size) {
 		c.warnOnce("dropped notifications from an MCP server", "a progress callback is too slow for them")
 	}
 }

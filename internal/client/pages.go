@@ -71,12 +71,14 @@ func collect[Page mcp.Result, Item any](ctx context.Context, c *Client, a *trans
 			for _, item := range all {
 				known[keyOf(item)] = true
 			}
-			if items = slices.DeleteFunc(items, func(item *Item) bool { return known[keyOf(item)] }); len(items) == 0 {
+			items = slices.DeleteFunc(items, func(item *Item) bool { return known[keyOf(item)] })
+			if len(items) == 0 {
 				return all, nil
 			}
 		}
 		all = append(all, items...)
-		switch *cursor = *nextCursorOf(page); {
+		*cursor = *nextCursorOf(page)
+		switch {
 		case *cursor == "", *cursor == emptyCursor && seen[emptyCursor]:
 			return all, nil
 		case c.Link.MaxMessageBytes >= 0 && a.Received > max(maxListBytes, c.Link.MaxMessageBytes):

@@ -24,11 +24,11 @@ var (
 	errHeaderMismatch = &jsonrpc.Error{Code: mcp.CodeHeaderMismatch}
 )
 
-// enter is the outermost middleware, so it sees each request before a user's does.
+// preventResend is the outermost middleware, so it sees each request before a user's does.
 //
 // It keeps the SDK from sending a tool call again, whatever this or a later version
 // of it decides. That decision is the pool's.
-func (c *Client) enter(next mcp.MethodHandler) mcp.MethodHandler {
+func (c *Client) preventResend(next mcp.MethodHandler) mcp.MethodHandler {
 	return func(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
 		a := c.Link.AttemptIn(ctx)
 		if a == nil || a.Method != method {
@@ -38,16 +38,16 @@ func (c *Client) enter(next mcp.MethodHandler) mcp.MethodHandler {
 			return nil, cmp.Or(failure, errors.New("the SDK tried to repeat a tool call"))
 		}
 		if c.config.Configure != nil { // whose middleware may drop the context's values
-			c.entered.Store(req, a)
-			defer c.entered.Delete(req)
+			c.inMiddleware.Store(req, a)
+			defer c.inMiddleware.Delete(req)
 		}
 		return next(ctx, method, req)
 	}
 }
 
-// intercept is the innermost middleware, so it sees every message on its way to
+// send is the innermost middleware, so it sees every message on its way to
 // the Link.
-func (c *Client) intercept(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
+func (c *Client) send(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
 	var params mcp.Params
 	if mcp.HasParams(req) {
 		params = req.GetParams()
@@ -111,9 +111,9 @@ func (c *Client) newAttempt(ctx context.Context, method string, req mcp.Request)
 	own = &transport.Attempt{Method: method}
 	_, own.HasDeadline = ctx.Deadline()
 	if method == transport.MethodCallTool {
-		c.unrecorded.Add(1)
+		c.sentWithoutRecord.Add(1)
 	}
-	if found, ok := c.entered.Load(req); ok {
+	if found, ok := c.inMiddleware.Load(req); ok {
 		lost := found.(*transport.Attempt)
 		own.Header, own.Progress, own.AllPages, own.SkipCache = lost.Header, lost.Progress, lost.AllPages, lost.SkipCache
 	} else if cause := c.Link.AttemptIn(ctx); cause != nil { // the SDK or a handler makes it along the way
@@ -210,8 +210,8 @@ func readResult[T any, P interface {
 	return P(res), repairs, err
 }
 
-// tidy prepares a result that the SDK is about to decode.
-func (c *Client) tidy(method string, result json.RawMessage) (json.RawMessage, error) {
+// repairResult prepares a result that the SDK is about to decode.
+func (c *Client) repairResult(method string, result json.RawMessage) (json.RawMessage, error) {
 	if string(result) == "[]" { // PHP's empty object
 		return json.RawMessage("{}"), nil
 	}

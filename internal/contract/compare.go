@@ -106,7 +106,8 @@ func (c *comparison) structFields(fields shape.Fields, o *objectRules, path *sha
 
 // propertyFor returns the name of the property that stands for fields[i].
 func (c *comparison) propertyFor(fields shape.Fields, i int, o *objectRules) (name string, found bool) {
-	if _, found = o.properties[fields[i].Name]; found {
+	_, found = o.properties[fields[i].Name]
+	if found {
 		return fields[i].Name, true
 	}
 	c.doc.spend(o.size())

@@ -50,7 +50,8 @@ func (all *Origins) acquire(cfg Config) *origin {
 	key := originKey{scheme: cfg.URL.Scheme, host: cfg.URL.Host, dialTimeout: max(cfg.ConnectTimeout, 0)}
 	if cfg.Client != nil && cfg.Client.Transport != nil {
 		key.dialTimeout = 0
-		if key.supplied, _ = cfg.Client.Transport.(*http.Transport); key.supplied == nil {
+		key.supplied, _ = cfg.Client.Transport.(*http.Transport)
+		if key.supplied == nil {
 			key.wrapped = cfg.Client
 		}
 	}

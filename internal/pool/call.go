@@ -20,7 +20,7 @@ type Call struct {
 	SkipCache  bool
 	IsPing     bool // it may try a server that is down, and its failure shows in Status
 	Timeout    time.Duration
-	Progress   *progress.Relay
+	Progress   *progress.Callback
 
 	counts  bool // as in flight, and against MaxInFlight
 	listens bool // it needs a session that can bring notifications

@@ -48,7 +48,8 @@ func (p *Pool) NewWatch(ctx context.Context, topic client.Topic) (*Watch, contex
 	if p.watches == nil {
 		p.watches = map[*Watch]struct{}{}
 	}
-	if p.watches[w] = struct{}{}; p.removed != nil || ctx.Err() != nil {
+	p.watches[w] = struct{}{}
+	if p.removed != nil || ctx.Err() != nil {
 		w.cancel()
 	}
 	return w, w.ctx

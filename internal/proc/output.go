@@ -28,7 +28,8 @@ type output struct {
 func (o *output) Read(b []byte) (int, error) {
 	if !o.exited {
 		n, err := o.file.Read(b)
-		if o.exited = errors.Is(err, os.ErrDeadlineExceeded); !o.exited {
+		o.exited = errors.Is(err, os.ErrDeadlineExceeded)
+		if !o.exited {
 			return n, err
 		}
 	}

@@ -23,9 +23,9 @@ const (
 	maxLagTime = time.Second
 )
 
-// A Relay runs the callback on a goroutine of its own, so that a slow one delays
+// A Callback runs a function on a goroutine of its own, so that a slow one delays
 // nothing else that the server sends.
-type Relay struct {
+type Callback struct {
 	// Token is the progress token that the call's request carries.
 	Token string
 
@@ -35,34 +35,34 @@ type Relay struct {
 	complete atomic.Bool // the latest notification reached its total
 }
 
-// NewRelay returns a Relay with a new token. Stop must be called on it.
-func NewRelay(callback func(*mcp.ProgressNotificationParams)) *Relay {
-	return &Relay{Token: rand.Text(), backlog: queue.New(1, maxBacklog, callback), arrived: make(chan struct{}, 1)}
+// NewCallback returns a Callback with a new token. Stop must be called on it.
+func NewCallback(callback func(*mcp.ProgressNotificationParams)) *Callback {
+	return &Callback{Token: rand.Text(), backlog: queue.New(1, maxBacklog, callback), arrived: make(chan struct{}, 1)}
 }
 
 // Extend makes each notification restart timer.
-func (r *Relay) Extend(timer *wait.Timer) { r.timer.Store(timer) }
+func (c *Callback) Extend(timer *wait.Timer) { c.timer.Store(timer) }
 
 // Push takes a notification that was size bytes long. It reports whether older
 // ones had to be dropped.
-func (r *Relay) Push(params *mcp.ProgressNotificationParams, size int) (dropped bool) {
-	if timer := r.timer.Load(); timer != nil {
+func (c *Callback) Push(params *mcp.ProgressNotificationParams, size int) (dropped bool) {
+	if timer := c.timer.Load(); timer != nil {
 		timer.Restart()
 	}
 	complete := params.Total > 0 && params.Progress >= params.Total
-	dropped = r.backlog.Push(params, max(size, leastSize))
-	r.complete.Store(complete)
-	wait.Signal(r.arrived)
+	dropped = c.backlog.Push(params, max(size, leastSize))
+	c.complete.Store(complete)
+	wait.Signal(c.arrived)
 	return dropped
 }
 
 // AwaitStragglers is for servers that send progress on another stream than the
 // result, which may then overtake it. It waits until the progress is complete, or
 // none has come for a moment.
-func (r *Relay) AwaitStragglers(ctx context.Context) {
-	for start := time.Now(); !r.complete.Load() && time.Since(start) < maxLagTime; {
+func (c *Callback) AwaitStragglers(ctx context.Context) {
+	for start := time.Now(); !c.complete.Load() && time.Since(start) < maxLagTime; {
 		select {
-		case <-r.arrived:
+		case <-c.arrived:
 		case <-time.After(quietTime):
 			return
 		case <-ctx.Done():
@@ -73,13 +73,13 @@ func (r *Relay) AwaitStragglers(ctx context.Context) {
 
 // Stop returns when the callback has run for the last time. The backlog is
 // delivered first, as far as ctx and the call's timeout allow.
-func (r *Relay) Stop(ctx context.Context) {
+func (c *Callback) Stop(ctx context.Context) {
 	limit := time.Duration(-1)
-	if timer := r.timer.Load(); timer != nil {
+	if timer := c.timer.Load(); timer != nil {
 		limit = timer.Limit()
 	}
 	ctx, cancel := wait.WithLimit(ctx, limit)
 	defer cancel()
-	r.backlog.Close(ctx.Done())
-	r.backlog.Close(nil)
+	c.backlog.Close(ctx.Done())
+	c.backlog.Close(nil)
 }

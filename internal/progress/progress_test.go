@@ -18,10 +18,10 @@ func step(n, total int) *mcp.ProgressNotificationParams {
 	return &mcp.ProgressNotificationParams{Progress: float64(n), Total: float64(total)}
 }
 
-// slowRelay returns a Relay whose callback takes a second.
-func slowRelay() (r *progress.Relay, seen *[]float64) {
+// slowCallback returns a Callback whose callback takes a second.
+func slowCallback() (r *progress.Callback, seen *[]float64) {
 	seen = new([]float64)
-	return progress.NewRelay(func(p *mcp.ProgressNotificationParams) {
+	return progress.NewCallback(func(p *mcp.ProgressNotificationParams) {
 		time.Sleep(time.Second)
 		*seen = append(*seen, p.Progress)
 	}), seen
@@ -29,7 +29,7 @@ func slowRelay() (r *progress.Relay, seen *[]float64) {
 
 func TestCallbackThatFallsBehindLosesTheOldestNotifications(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r, seen := slowRelay()
+		r, seen := slowCallback()
 		r.Push(step(0, 0), 1)
 		synctest.Wait()
 		for n := 1; n <= 4097; n++ {
@@ -43,7 +43,7 @@ func TestCallbackThatFallsBehindLosesTheOldestNotifications(t *testing.T) {
 
 func TestStopWaitsForTheRunningCallbackEvenPastItsDeadline(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r, seen := slowRelay()
+		r, seen := slowCallback()
 		for n := range 10 {
 			r.Push(step(n, 0), 1)
 		}
@@ -56,7 +56,7 @@ func TestStopWaitsForTheRunningCallbackEvenPastItsDeadline(t *testing.T) {
 
 func TestEachNotificationRestartsTheTimeout(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r, _ := slowRelay()
+		r, _ := slowCallback()
 		defer r.Stop(t.Context())
 		ctx, cancel := context.WithCancel(t.Context())
 		timer := new(wait.Timer)
@@ -82,7 +82,7 @@ func TestWaitForStragglersEnds(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				r := progress.NewRelay(func(*mcp.ProgressNotificationParams) {})
+				r := progress.NewCallback(func(*mcp.ProgressNotificationParams) {})
 				defer r.Stop(t.Context())
 				took, start := make(chan time.Duration), time.Now()
 				go func() { r.AwaitStragglers(t.Context()); took <- time.Since(start) }()

@@ -75,7 +75,8 @@ func (q *Queue[T]) work() {
 		q.deliver(value)
 		q.mu.Lock()
 	}
-	if q.running--; q.running == 0 {
+	q.running--
+	if q.running == 0 {
 		close(q.idle)
 		q.backlog, q.idle = nil, nil
 	}

@@ -103,7 +103,8 @@ func blockList(texts []string, ofText bool) reading {
 	return reading{data: func() []byte {
 		elements := make([][]byte, len(texts))
 		for i, text := range texts {
-			if elements[i] = []byte(text); ofText || !json.Valid(elements[i]) {
+			elements[i] = []byte(text)
+			if ofText || !json.Valid(elements[i]) {
 				elements[i] = quote(text)
 			}
 		}

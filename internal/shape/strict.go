@@ -75,7 +75,8 @@ func (g *gaps) search(value any, t reflect.Type, path *Path) {
 	if value == nil && !canBeNil(t) {
 		g.add(path, "null")
 	}
-	if t = Indirect(t); t.Kind() == reflect.Interface || decodesItself(t) {
+	t = Indirect(t)
+	if t.Kind() == reflect.Interface || decodesItself(t) {
 		return
 	}
 	switch value := value.(type) {
@@ -120,7 +121,8 @@ func (g *gaps) searchStruct(object map[string]any, fields Fields, path *Path) {
 
 // memberFor returns the member of object that is decoded into fields[i].
 func memberFor(object map[string]any, fields Fields, i int) (value any, present bool) {
-	if value, present = object[fields[i].Name]; present {
+	value, present = object[fields[i].Name]
+	if present {
 		return value, true
 	}
 	for key, member := range object {

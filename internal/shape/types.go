@@ -25,7 +25,8 @@ func IsText(t reflect.Type) bool {
 // {"result": ...}, the wrapper that Python servers put around whatever is not an
 // object. Other types only get the value inside it.
 func TakesWrapper(t reflect.Type) bool {
-	switch t = Indirect(t); {
+	t = Indirect(t)
+	switch {
 	case t.Kind() == reflect.Map, t.Kind() == reflect.Interface, decodesItself(t):
 		return true
 	case t.Kind() == reflect.Struct:

@@ -28,7 +28,7 @@ var errTooManyRequests = &jsonrpc.Error{Code: jsonrpc.CodeInternalError, Message
 // session.
 type Adapter struct {
 	link        *Link
-	tidy        func(method string, result json.RawMessage) (json.RawMessage, error)
+	repair      func(method string, result json.RawMessage) (json.RawMessage, error)
 	inbox       chan jsonrpc.Message
 	closed      chan struct{}
 	closeOnce   sync.Once
@@ -38,10 +38,10 @@ type Adapter struct {
 	serving map[jsonrpc.ID]bool // the server's requests; true once one has been cancelled
 }
 
-// NewAdapter returns an Adapter that passes each result through tidy before the
+// NewAdapter returns an Adapter that passes each result through repair before the
 // SDK decodes it.
-func NewAdapter(link *Link, tidy func(method string, result json.RawMessage) (json.RawMessage, error)) *Adapter {
-	return &Adapter{link: link, tidy: tidy, inbox: make(chan jsonrpc.Message), closed: make(chan struct{})}
+func NewAdapter(link *Link, repair func(method string, result json.RawMessage) (json.RawMessage, error)) *Adapter {
+	return &Adapter{link: link, repair: repair, inbox: make(chan jsonrpc.Message), closed: make(chan struct{})}
 }
 
 // Read implements [mcp.Connection].
@@ -77,7 +77,7 @@ func (a *Adapter) call(ctx context.Context, req *jsonrpc.Request) {
 	var result json.RawMessage
 	taken, err := a.link.Call(ctx, NewRequest(attempt, a.link.NextNumber(), req.Method, req.Params))
 	if err == nil {
-		if result, err = a.tidy(req.Method, taken.JSON); err != nil {
+		if result, err = a.repair(req.Method, taken.JSON); err != nil {
 			attempt.MarkFailed(err)
 		}
 	}
@@ -99,7 +99,8 @@ func (a *Adapter) respond(ctx context.Context, resp *jsonrpc.Response) {
 func (a *Adapter) Serve(req *jsonrpc.Request) (accepted bool) {
 	a.mu.Lock()
 	_, repeated := a.serving[req.ID]
-	if accepted = !repeated && len(a.serving) < maxServerRequests+int(a.link.running.Load()); accepted {
+	accepted = !repeated && len(a.serving) < maxServerRequests+int(a.link.running.Load())
+	if accepted {
 		if a.serving == nil {
 			a.serving = map[jsonrpc.ID]bool{}
 		}

@@ -43,7 +43,7 @@ func (l *Link) deliver(resp *jsonrpc.Response) {
 	case !resp.ID.IsValid() && resp.Error != nil:
 		a := l.answerIn(resp, "")
 		l.Trail.Note(a.err.Error())
-		l.waiting.blame(a)
+		l.waiting.attributeError(a)
 	case resp.Extra == wire.AfterNoise: // it may be a log line that quotes a message
 		l.waiting.answerLater(number, l.answerIn(resp, ""), afterNoiseDelay)
 	default:
@@ -152,13 +152,13 @@ func (w *waitingRequests) noteNotification(lastNumber int64) {
 	w.confirmsNotifications = lastNumber + 1
 }
 
-// blame gives an error that names no request to the only request that it can be
+// attributeError gives an error that names no request to the only request that it can be
 // about. If several are waiting, none gets it.
 //
 // Some servers answer notifications with such an error. If it may be about one,
 // the request gets a moment to be answered properly. A "method not found" is then
 // passed over, because a server that got as far as the method has read the ID.
-func (w *waitingRequests) blame(a answer) {
+func (w *waitingRequests) attributeError(a answer) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	var suspects []int64

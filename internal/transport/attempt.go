@@ -17,9 +17,9 @@ import (
 // lose it, no proof reaches it, and so the call counts as one that may have run.
 type Attempt struct {
 	Method   string
-	Number   int64           // the ID for its one request, if that must be known beforehand
-	Header   http.Header     // of the caller's identity; nil for the last accepted ones
-	Progress *progress.Relay // nil if the caller wants none
+	Number   int64              // the ID for its one request, if that must be known beforehand
+	Header   http.Header        // of the caller's identity; nil for the last accepted ones
+	Progress *progress.Callback // nil if the caller wants none
 
 	Background    bool // the library sends it for itself, so it is no use of the session
 	NewConnection bool // a [Networked] Conn sends it on a connection that was never used
@@ -66,7 +66,8 @@ func (a *Attempt) MarkSent() {
 func (a *Attempt) MarkFailed(err error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.failure = err; fault.Of(err).NotRun {
+	a.failure = err
+	if fault.Of(err).NotRun {
 		a.refused++
 	}
 }

@@ -300,7 +300,8 @@ func (l *Link) Explain(err error) error {
 	}
 	f := *fault.Of(err)
 	hint, stderr := explainer.ExplainSilence()
-	if f.Stderr = stderr; hint != "" {
+	f.Stderr = stderr
+	if hint != "" {
 		return f.Reworded("%w; %s", f.Err, hint)
 	}
 	return &f

@@ -47,7 +47,8 @@ func Connect(ctx context.Context, dial func(context.Context) (mcp.Transport, err
 	settings.Go(func() {
 		var d dialed
 		var t mcp.Transport
-		if t, d.err = dial(ctx); d.err == nil {
+		t, d.err = dial(ctx)
+		if d.err == nil {
 			d.conn, d.err = t.Connect(ctx)
 		}
 		select {

@@ -88,7 +88,7 @@ func (c *conn) Send(ctx context.Context, out transport.Outgoing) error {
 	if req, ok := out.Message.(*jsonrpc.Request); ok {
 		id = req.ID
 	}
-	if _, err = reply.Judge(id, true, c.settings.MaxMessageBytes); err == nil {
+	if _, err = reply.Interpret(id, true, c.settings.MaxMessageBytes); err == nil {
 		err = &fault.Fault{Status: reply.StatusCode, Err: errors.New("the answer came in the reply to the POST, under " + reply.Status)}
 	}
 	return err
@@ -105,7 +105,8 @@ func (c *conn) Receive() (jsonrpc.Message, error) {
 			return nil, fault.New(fault.Lost, "the event stream ended: %s", err.Error())
 		}
 		c.settings.Trail.Hear()
-		if c.backlog = event.Messages(); len(c.backlog) == 0 {
+		c.backlog = event.Messages()
+		if len(c.backlog) == 0 {
 			c.settings.Trail.Skip(event.Data)
 		}
 	}

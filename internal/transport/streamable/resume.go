@@ -68,7 +68,8 @@ func (c *Conn) readStreams(ctx context.Context, cl *call, reply *httpx.Reply) (d
 		if !cut.happened || at.lastID == "" || ctx.Err() != nil {
 			return result, err
 		}
-		if empty++; cut.afterNews {
+		empty++
+		if cut.afterNews {
 			empty = 0
 		}
 		if empty > maxEmptyResumes && !cl.Attempt.HasDeadline {
@@ -123,7 +124,8 @@ func (c *Conn) resume(ctx context.Context, cl *call, at *position) (*httpx.Reply
 	var failure error
 	for failures, start := 1, time.Now(); wait.Sleep(ctx, at.pause(failure)); failures++ {
 		var reply *httpx.Reply
-		if reply, failure = c.get(ctx, httpx.Request{Identity: cl.Header, IsStream: cl.Method() == transport.MethodListen}, at.lastID); failure == nil {
+		reply, failure = c.get(ctx, httpx.Request{Identity: cl.Header, IsStream: cl.Method() == transport.MethodListen}, at.lastID)
+		if failure == nil {
 			return reply, nil
 		}
 		f := fault.Of(failure)

@@ -194,7 +194,7 @@ func (c *Conn) readAnswer(ctx context.Context, cl *call, reply *httpx.Reply) (de
 		}
 		reply.Unread(body)
 	}
-	result, err := reply.Judge(cl.id, c.SessionID() != "", c.settings.MaxMessageBytes)
+	result, err := reply.Interpret(cl.id, c.SessionID() != "", c.settings.MaxMessageBytes)
 	return decode.Result{JSON: bytes.Clone(result)}, err
 }
 

@@ -287,7 +287,8 @@ func (s *Session) borrow(ctx context.Context, header http.Header) (context.Conte
 		return ctx, func(error) {}
 	}
 	c := &Call{credentials: s.connect.credentials}
-	if c.credentials.Header = header; header == nil {
+	c.credentials.Header = header
+	if header == nil {
 		c.credentials.Header = s.handshake.Link().Headers.Last()
 	}
 	c.ctx, c.cancel = context.WithCancelCause(ctx)

@@ -57,11 +57,11 @@ func Answers(resp *jsonrpc.Response, id jsonrpc.ID) bool {
 	return isNumber && id.IsValid() && got == want
 }
 
-// Judge reads and closes a reply that is not what the protocol calls for, and says
+// Interpret reads and closes a reply that is not what the protocol calls for, and says
 // what it means for the request and its session. It returns a result if the body
 // answers the request after all. id is the request's, if it had one, and limit
 // bounds an answer.
-func (r *Reply) Judge(id jsonrpc.ID, hasSession bool, limit int) (json.RawMessage, error) {
+func (r *Reply) Interpret(id jsonrpc.ID, hasSession bool, limit int) (json.RawMessage, error) {
 	defer r.Close()
 	defer time.AfterFunc(lingerTime, r.cancel).Stop()
 	body, unreadErr := r.readIrregular(limit)
@@ -94,9 +94,9 @@ func (r *Reply) Judge(id jsonrpc.ID, hasSession bool, limit int) (json.RawMessag
 	return nil, f
 }
 
-// Refusal is [Reply.Judge] for a request that expects no answer in its reply.
+// Refusal is [Reply.Interpret] for a request that expects no answer in its reply.
 func (r *Reply) Refusal(hasSession bool) error {
-	_, err := r.Judge(jsonrpc.ID{}, hasSession, examinedBytes)
+	_, err := r.Interpret(jsonrpc.ID{}, hasSession, examinedBytes)
 	return err
 }
 
