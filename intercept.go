@@ -73,8 +73,9 @@ func (m *Manager) chain(interceptors []Interceptor) Invoker {
 }
 
 // intercept makes a call through the interceptors, and checks what they return.
-func intercept[R mcp.Result](ctx context.Context, m *Manager, req *Request, c *call) (R, error) {
+func intercept[R mcp.Result](ctx context.Context, m *Manager, own Request, c *call) (R, error) {
 	var none R
+	req := &own                                         // a copy, so that only an intercepted call has its Request on the heap
 	if err := encodeArguments(req.Params); err != nil { // so that they are the call's own copy
 		return none, errorFor(req, err)
 	}

@@ -108,7 +108,7 @@ func send[R mcp.Result](ctx context.Context, m *Manager, req *Request, c *call) 
 		defer func() { m.stopProgress(ctx, c.Progress, err) }()
 	}
 	if m.intercepted != nil {
-		return intercept[R](ctx, m, req, c)
+		return intercept[R](ctx, m, *req, c)
 	}
 	res, err := m.invoke(ctx, req, c)
 	if err != nil {

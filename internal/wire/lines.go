@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"sync"
 )
 
 // ErrTooLarge is matched by the error for a message over the limit.
@@ -16,10 +15,6 @@ func TooLarge(limit int) error { return fmt.Errorf("%w (%d)", ErrTooLarge, limit
 
 // framing is what a line may hold beside its message: a field name, a line ending.
 const framing = len("data: \r\n")
-
-// large holds grown buffers between long lines, so that a busy reader does not
-// grow a new one each time and an idle reader keeps none.
-var large sync.Pool
 
 // A lineReader splits a stream into lines of bounded length.
 type lineReader struct {
@@ -125,8 +120,7 @@ func (l *lineReader) release() {
 		return
 	}
 	if len(l.buf) > len(l.small) {
-		buf := l.buf
-		large.Put(&buf)
+		KeepSpare(l.buf)
 	}
 	l.buf, l.start, l.end = l.small, 0, 0
 }
@@ -138,9 +132,8 @@ func (l *lineReader) makeRoom() {
 		if l.exceeds(size) {
 			size = l.limit + framing + 1
 		}
-		if spare, _ := large.Get().(*[]byte); spare != nil && len(*spare) >= size {
-			l.buf = *spare
-		} else {
+		l.buf = TakeSpare()
+		if len(l.buf) < size {
 			l.buf = make([]byte, size)
 		}
 	}

@@ -25,6 +25,8 @@ import (
 	"github.com/mcp-suite/clientmanager/internal/wire"
 )
 
+const largeBody = 64 << 10
+
 var bodyBuffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
 
 // A Conn is one session with a server.
@@ -183,8 +185,14 @@ func (c *Conn) readAnswer(ctx context.Context, cl *call, reply *httpx.Reply) (de
 	}
 	if reply.OK() && reply.MediaType() == "application/json" {
 		defer reply.Close()
-		buf := bodyBuffers.Get().(*bytes.Buffer)
-		defer bodyBuffers.Put(buf)
+		var buf *bytes.Buffer
+		if reply.ContentLength > largeBody {
+			buf = bytes.NewBuffer(wire.TakeSpare())
+			defer func() { wire.KeepSpare(buf.Bytes()) }()
+		} else {
+			buf = bodyBuffers.Get().(*bytes.Buffer)
+			defer bodyBuffers.Put(buf)
+		}
 		body, err := reply.ReadAll(buf, c.settings.MaxMessageBytes)
 		if err != nil {
 			return decode.Result{}, brokenBody(err, reply.Quote(body))

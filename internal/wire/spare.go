@@ -1,0 +1,46 @@
+package wire
+
+import (
+	"sync"
+	"weak"
+)
+
+// spares holds grown buffers between large messages, so that a busy reader does not
+// grow a new one each time and an idle reader keeps none.
+//
+// A sync.Pool hides part of what it holds from each processor, and a miss costs three
+// times the message's size. So the buffers are in one list that all can find, and the
+// pool only keeps that list alive for as long as it is in use.
+var spares struct {
+	sync.Mutex
+	list      weak.Pointer[[][]byte]
+	keepAlive sync.Pool
+}
+
+// TakeSpare returns a buffer from [KeepSpare], at its full length, or nil.
+func TakeSpare() (buf []byte) {
+	spares.Lock()
+	defer spares.Unlock()
+	if list := spares.list.Value(); list != nil && len(*list) > 0 {
+		last := len(*list) - 1
+		buf, (*list)[last], *list = (*list)[last], nil, (*list)[:last]
+	}
+	return buf
+}
+
+// KeepSpare keeps a large buffer for a while.
+func KeepSpare(buf []byte) {
+	const maxSpares = 8
+	spares.Lock()
+	defer spares.Unlock()
+	list := spares.list.Value()
+	if list == nil {
+		list = new([][]byte)
+		spares.list = weak.Make(list)
+	}
+	if len(*list) < maxSpares {
+		*list = append(*list, buf[:cap(buf)])
+	}
+	spares.keepAlive.Get()
+	spares.keepAlive.Put(list)
+}
