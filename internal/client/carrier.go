@@ -124,7 +124,7 @@ func (l linkCarrier) notify(ctx context.Context, method string, params mcp.Param
 	if initialized := l.c.sdk.Load().InitializeResult(); initialized != nil {
 		l.c.Link.SetVersion(initialized.ProtocolVersion) // notifications/initialized is the first to need it
 	}
-	return l.c.Link.Send(ctx, &jsonrpc.Request{Method: method, Params: encoded})
+	return l.c.Link.Send(ctx, &jsonrpc.Request{Method: method, Params: encoded}, nil)
 }
 
 type sdkCarrier struct {

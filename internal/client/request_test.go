@@ -53,7 +53,7 @@ func connect(t *testing.T, version string, failure error) *payments {
 	})
 
 	var tasks sync.WaitGroup
-	log, headers := slog.New(slog.DiscardHandler), transport.NewAcceptedHeaders(nil)
+	log, headers := slog.New(slog.DiscardHandler), transport.NewLatestHeaders(nil)
 	settings := transport.Settings{
 		Log: log, StopTimeout: time.Second, MaxMessageBytes: 1 << 20, Headers: headers, Trail: transport.NewTrail(log, headers), Go: tasks.Go,
 	}

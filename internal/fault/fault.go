@@ -100,6 +100,12 @@ func (f *Fault) RefusesCredentials() bool {
 	return f.Status == http.StatusUnauthorized || f.Status == http.StatusForbidden || f.Status == http.StatusProxyAuthRequired
 }
 
+// MayBeAboutHeaders reports whether other credentials might have done better. Some
+// servers answer 500 to a token that they cannot verify.
+func (f *Fault) MayBeAboutHeaders() bool {
+	return f.RefusesCredentials() || f.Status == http.StatusInternalServerError
+}
+
 // IsTemporary reports whether the same request may well succeed in a moment.
 func (f *Fault) IsTemporary() bool {
 	switch f.Status {

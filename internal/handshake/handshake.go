@@ -217,7 +217,7 @@ func (h *Handshake) replaceLink(ctx context.Context, open Opener) error {
 		return ctx.Err()
 	}
 	settings := h.Settings
-	settings.Headers = transport.NewAcceptedHeaders(h.Header)
+	settings.Headers = transport.NewLatestHeaders(h.Header)
 	settings.Trail = transport.NewTrail(settings.Log, settings.Headers)
 	conn, err := open(ctx, settings)
 	if err != nil {

@@ -267,7 +267,7 @@ func (s *Session) noteUseLocked() {
 }
 
 // headerFor returns the headers for a request that a user makes on the SDK's
-// session. If ctx names nobody, they are nil, which stands for the last accepted.
+// session. If ctx names nobody, they are nil, which stands for the latest.
 func (s *Session) headerFor(ctx context.Context) (http.Header, error) {
 	if !s.target.HasIdentities {
 		return nil, nil

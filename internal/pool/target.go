@@ -50,10 +50,9 @@ type Credentials struct {
 }
 
 // mayDoBetterThan reports whether c may succeed where other credentials of the same
-// identity met failure. Some servers answer 500 to a token that they cannot verify.
+// identity met failure.
 func (c Credentials) mayDoBetterThan(other Credentials, failure error) bool {
-	f := fault.Of(failure)
-	aboutHeaders := f.RefusesCredentials() || f.Status == http.StatusInternalServerError
+	aboutHeaders := fault.Of(failure).MayBeAboutHeaders()
 	return !maps.Equal(c.Env, other.Env) || aboutHeaders && !maps.EqualFunc(c.Header, other.Header, slices.Equal)
 }
 

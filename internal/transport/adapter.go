@@ -63,7 +63,7 @@ func (a *Adapter) Write(ctx context.Context, msg jsonrpc.Message) error {
 		if msg.IsCall() {
 			a.call(ctx, msg)
 		} else if msg.Method != MethodCancelled { // the Link cancels, under its own IDs
-			a.link.SendLater(msg)
+			a.link.SendLater(msg, nil)
 		}
 	}
 	return nil
@@ -87,7 +87,7 @@ func (a *Adapter) call(ctx context.Context, req *jsonrpc.Request) {
 func (a *Adapter) respond(ctx context.Context, resp *jsonrpc.Response) {
 	ctx, cancel := context.WithTimeout(ctx, responseTimeout)
 	defer cancel()
-	if err := a.link.Send(ctx, resp); err != nil {
+	if err := a.link.Send(ctx, resp, nil); err != nil {
 		a.link.Log.Debug("cannot answer a request of an MCP server", "error", err)
 	}
 	a.mu.Lock()
@@ -110,7 +110,7 @@ func (a *Adapter) Serve(req *jsonrpc.Request) (accepted bool) {
 	if accepted {
 		a.toSDK(req)
 	} else if !repeated {
-		a.link.SendLater(&jsonrpc.Response{ID: req.ID, Error: errTooManyRequests})
+		a.link.SendLater(&jsonrpc.Response{ID: req.ID, Error: errTooManyRequests}, nil)
 	}
 	return accepted
 }

@@ -18,7 +18,7 @@ import (
 type Attempt struct {
 	Method   string
 	Number   int64              // the ID for its one request, if that must be known beforehand
-	Header   http.Header        // of the caller's identity; nil for the last accepted ones
+	Header   http.Header        // of the caller's identity; nil for the latest ones
 	Progress *progress.Callback // nil if the caller wants none
 
 	Background    bool // the library sends it for itself, so it is no use of the session

@@ -64,7 +64,7 @@ type Settings struct {
 	Listens         bool // the client has a use for what the server sends unasked
 
 	Env     map[string]string // of the session's identity
-	Headers *AcceptedHeaders  // for the requests that a transport makes by itself
+	Headers *LatestHeaders    // for the requests that a transport makes by itself
 	Trail   *Trail            // where a transport records what it hears and skips
 
 	// Go runs f in a goroutine that the session waits for when it stops, up to

@@ -3,32 +3,69 @@ package transport
 import (
 	"net/http"
 	"sync"
+
+	"github.com/mcp-suite/clientmanager/internal/fault"
+	"github.com/mcp-suite/clientmanager/internal/secret"
 )
 
-// AcceptedHeaders holds the last headers of a session's identity that the server
-// accepted. Requests that belong to no call are sent with them.
-type AcceptedHeaders struct {
-	mu      sync.Mutex
-	header  http.Header
-	request int64 // the number of the request that carried them
+// LatestHeaders holds the newest headers of a session's identity that the server has
+// not refused. Whatever belongs to no call is sent with them.
+type LatestHeaders struct {
+	mu       sync.Mutex
+	newest   sentHeader
+	accepted sentHeader // to go back to, if the newest are refused
 }
 
-// NewAcceptedHeaders starts with the headers of the call that opens the session.
-func NewAcceptedHeaders(first http.Header) *AcceptedHeaders { return &AcceptedHeaders{header: first} }
+// A sentHeader has the number of the request that carried it, so that a slow call
+// does not bring back a token that has been replaced since.
+type sentHeader struct {
+	header  http.Header
+	request int64
+}
+
+// NewLatestHeaders starts with the headers of the call that opens the session.
+func NewLatestHeaders(first http.Header) *LatestHeaders {
+	return &LatestHeaders{newest: sentHeader{header: first}, accepted: sentHeader{header: first}}
+}
 
 // Last returns the headers, which must not be changed. It is nil without an identity.
-func (h *AcceptedHeaders) Last() http.Header {
+func (h *LatestHeaders) Last() http.Header {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	return h.header
+	return h.newest.header
 }
 
-// accept keeps the headers of the newest request, so that a slow call does not
-// bring back a token that has been replaced since.
-func (h *AcceptedHeaders) accept(header http.Header, request int64) {
+func (h *LatestHeaders) secrets() secret.List {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if request > h.request {
-		h.header, h.request = header, request
+	return append(secret.InHeader(h.newest.header), secret.InHeader(h.accepted.header)...)
+}
+
+// offer is told of a request that is about to be sent.
+func (h *LatestHeaders) offer(sent sentHeader) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if sent.request > h.newest.request {
+		h.newest = sent
 	}
+}
+
+// settle is told how a request has ended.
+func (h *LatestHeaders) settle(sent sentHeader, err error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if (err == nil || gotPastAuthorization(fault.Of(err))) && sent.request > h.accepted.request {
+		h.accepted = sent
+	}
+	refused := err != nil && fault.Of(err).MayBeAboutHeaders()
+	if refused && sent.request == h.newest.request || h.accepted.request > h.newest.request {
+		h.newest = h.accepted
+	}
+}
+
+// gotPastAuthorization reports whether a failure came from the server itself,
+// and was not about the credentials.
+func gotPastAuthorization(f *fault.Fault) bool {
+	replied := f.Kind == fault.Answered || f.Status >= http.StatusBadRequest
+	return replied && !f.MayBeAboutHeaders() && f.Status != http.StatusTooManyRequests && f.Status < http.StatusBadGateway
 }

@@ -6,7 +6,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -108,9 +110,12 @@ func (l *Link) Call(ctx context.Context, out Outgoing) (decode.Result, error) {
 	a := out.Attempt
 	number, _ := wire.RequestNumber(out.Message.(*jsonrpc.Request).ID)
 	a.MarkSent()
+	if a.Header != nil {
+		l.Headers.offer(sentHeader{a.Header, number})
+	}
 	result, err := l.exchange(ctx, number, l.complete(out))
-	if a.Header != nil && (err == nil || gotPastAuthorization(fault.Of(err))) {
-		l.Headers.accept(a.Header, number)
+	if a.Header != nil {
+		l.Headers.settle(sentHeader{a.Header, number}, err)
 	}
 	if err == nil {
 		return result, nil
@@ -124,7 +129,7 @@ func (l *Link) Call(ctx context.Context, out Outgoing) (decode.Result, error) {
 	a.MarkFailed(err)
 	if ctx.Err() != nil && !fault.Of(err).NotRun && isCancellable(out.Method()) {
 		params := fmt.Appendf(nil, `{"requestId":%d,"reason":%q}`, number, ctx.Err())
-		l.SendLater(&jsonrpc.Request{Method: MethodCancelled, Params: params})
+		l.SendLater(&jsonrpc.Request{Method: MethodCancelled, Params: params}, a.Header)
 	}
 	return decode.Result{}, err
 }
@@ -134,13 +139,6 @@ func (l *Link) Call(ctx context.Context, out Outgoing) (decode.Result, error) {
 // busy Python server. Those are also all that a check sends, so it leaves no trace.
 func isCancellable(method string) bool {
 	return method != MethodInitialize && method != MethodDiscover && method != MethodPing && !strings.HasSuffix(method, "/list")
-}
-
-// gotPastAuthorization reports whether a failure came from the server itself,
-// and was not about the credentials.
-func gotPastAuthorization(f *fault.Fault) bool {
-	replied := f.Kind == fault.Answered || f.Status >= http.StatusBadRequest
-	return replied && !f.RefusesCredentials() && f.Status != http.StatusTooManyRequests && f.Status < http.StatusBadGateway
 }
 
 func (l *Link) exchange(ctx context.Context, number int64, out Outgoing) (decode.Result, error) {
@@ -193,12 +191,17 @@ func (l *Link) complete(out Outgoing) Outgoing {
 	return out
 }
 
-// Send delivers a notification, or the response to a request of the server's.
-func (l *Link) Send(ctx context.Context, msg jsonrpc.Message) error {
+// Send delivers a notification, or the response to a request of the server's. header
+// is that of the call on whose behalf it is sent, or nil.
+func (l *Link) Send(ctx context.Context, msg jsonrpc.Message, header http.Header) error {
 	if _, isRequest := msg.(*jsonrpc.Request); isRequest {
 		l.waiting.noteNotification(l.lastNumber.Load())
 	}
-	return l.send(ctx, l.complete(Outgoing{Message: msg, Attempt: new(Attempt)}))
+	err := l.send(ctx, l.complete(Outgoing{Message: msg, Attempt: new(Attempt), Header: header}))
+	if err != nil && fault.Of(err).RefusesCredentials() && header != nil && !maps.EqualFunc(header, l.Headers.Last(), slices.Equal) {
+		return l.Send(ctx, msg, nil) // the call has outlived its token
+	}
+	return err
 }
 
 func (l *Link) send(ctx context.Context, out Outgoing) error {
@@ -217,15 +220,16 @@ func (l *Link) send(ctx context.Context, out Outgoing) error {
 	return f
 }
 
-// SendLater queues a message that nobody waits for.
-func (l *Link) SendLater(msg jsonrpc.Message) {
-	if l.outbox.Push(queuedMessage{msg, time.Now().Add(backgroundTimeout)}, 1) {
+// SendLater queues a message that nobody waits for. header is as for Send.
+func (l *Link) SendLater(msg jsonrpc.Message, header http.Header) {
+	if l.outbox.Push(queuedMessage{msg, header, time.Now().Add(backgroundTimeout)}, 1) {
 		l.Log.Debug("dropped a background message, because the MCP server does not take them")
 	}
 }
 
 type queuedMessage struct {
 	message  jsonrpc.Message
+	header   http.Header
 	deadline time.Time // which includes the time in the queue
 }
 
@@ -233,7 +237,7 @@ func (l *Link) sendInBackground(queued queuedMessage) {
 	ctx, cancel := context.WithDeadline(l.open, queued.deadline)
 	defer cancel()
 	if ctx.Err() == nil {
-		_ = l.Send(ctx, queued.message) // if the session is in trouble, its calls will say so
+		_ = l.Send(ctx, queued.message, queued.header) // if the session is in trouble, its calls will say so
 	}
 }
 

@@ -64,7 +64,7 @@ func withLink(t *testing.T, test func(*testing.T, *fakeConn)) {
 		c := &fakeConn{incoming: make(chan jsonrpc.Message)}
 		c.ended, c.end = context.WithCancelCause(context.Background())
 		var tasks sync.WaitGroup
-		log, headers := slog.New(slog.DiscardHandler), transport.NewAcceptedHeaders(nil)
+		log, headers := slog.New(slog.DiscardHandler), transport.NewLatestHeaders(nil)
 		c.link = transport.NewLink(c, transport.Settings{
 			Log: log, StopTimeout: time.Second, Headers: headers, Trail: transport.NewTrail(log, headers), Go: tasks.Go,
 		})
@@ -188,7 +188,7 @@ func TestErrorThatNamesNoRequest(t *testing.T) {
 	})
 	t.Run("may be about a notification, so a proper answer wins", func(t *testing.T) {
 		withLink(t, func(t *testing.T, c *fakeConn) {
-			require.NoError(t, c.link.Send(t.Context(), &jsonrpc.Request{Method: "notifications/initialized"}))
+			require.NoError(t, c.link.Send(t.Context(), &jsonrpc.Request{Method: "notifications/initialized"}, nil))
 			call := c.start(nil)
 			c.say(unnamedError)
 			time.Sleep(time.Second)
@@ -238,7 +238,7 @@ func TestBackgroundMessagesAreBounded(t *testing.T) {
 		unblock := make(chan struct{})
 		c.setOnSend(func(context.Context) error { <-unblock; return nil })
 		for i := range 5000 {
-			c.link.SendLater(&jsonrpc.Request{Method: fmt.Sprint("notifications/", i)})
+			c.link.SendLater(&jsonrpc.Request{Method: fmt.Sprint("notifications/", i)}, nil)
 			synctest.Wait()
 		}
 		assert.Len(t, c.takeSent(), 8, "under way at once")
@@ -257,7 +257,7 @@ func TestBackgroundMessagesUseTheNewestHeadersThatWereAccepted(t *testing.T) {
 		c.setOnSend(func(context.Context) error { return &fault.Fault{Status: 401, Err: errors.New("refused")} })
 		require.Error(t, (<-c.start(token("refused"))).err)
 
-		_ = c.link.Send(t.Context(), &jsonrpc.Request{Method: "notifications/any"})
+		_ = c.link.Send(t.Context(), &jsonrpc.Request{Method: "notifications/any"}, nil)
 		assert.Equal(t, token("new"), c.sent[len(c.sent)-1].Header)
 	})
 }

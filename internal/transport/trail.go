@@ -21,7 +21,7 @@ const (
 // From it, the error of a call that timed out says what happened meanwhile.
 type Trail struct {
 	log     *slog.Logger
-	headers *AcceptedHeaders
+	headers *LatestHeaders
 	heard   atomic.Uint64
 	answers atomic.Uint64
 	skips   atomic.Uint64
@@ -32,7 +32,7 @@ type Trail struct {
 }
 
 // NewTrail returns the Trail of a session whose identity has the given headers.
-func NewTrail(log *slog.Logger, headers *AcceptedHeaders) *Trail {
+func NewTrail(log *slog.Logger, headers *LatestHeaders) *Trail {
 	return &Trail{log: log, headers: headers}
 }
 
@@ -59,7 +59,7 @@ func (t *Trail) AddSecrets(values ...string) {
 }
 
 func (t *Trail) allSecrets() secret.List {
-	list := secret.InHeader(t.headers.Last())
+	list := t.headers.secrets()
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return append(list, t.secrets...)
