@@ -53,7 +53,7 @@ func (m *Manager) chain(interceptors []Interceptor) Invoker {
 		}
 		try := call{tries: new(tries)}
 		if c, ok := ctx.Value(callKey{}).(*call); ok {
-			try = *c
+			try = call{Call: c.Again(), tries: c.tries, hops: c.hops}
 		}
 		res, err := m.invoke(ctx, &own, &try)
 		if try.MayHaveRun() {

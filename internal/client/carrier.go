@@ -22,8 +22,8 @@ import (
 type carrier interface {
 	// Connect returns the connection for the SDK's session.
 	mcp.Transport
-	// startReceiving returns the session's outermost receiving handler, around next.
-	startReceiving(next mcp.MethodHandler) mcp.MethodHandler
+	// startReceiving returns the session's outermost receiving handler.
+	startReceiving() mcp.MethodHandler
 	// establish is told that the handshake has succeeded.
 	establish(*mcp.ClientSession)
 	// roundTrip sends one request and decodes its result.
@@ -46,9 +46,15 @@ func (l linkCarrier) Connect(context.Context) (mcp.Connection, error) { return l
 func (linkCarrier) establish(*mcp.ClientSession)                      {}
 func (linkCarrier) letsSDKResend(error) bool                          { return false }
 
-func (l linkCarrier) startReceiving(next mcp.MethodHandler) mcp.MethodHandler {
+func (l linkCarrier) startReceiving() mcp.MethodHandler {
 	l.c.Link.Serve(l.c)
-	return next
+	return func(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
+		if !req.GetID().IsValid() { // a cancellation
+			return l.c.handle(ctx, method, req)
+		}
+		why, header := l.c.adapter.CauseOf(req.GetID())
+		return l.c.serve(ctx, why, header, method, req)
+	}
 }
 
 func (l linkCarrier) roundTrip(ctx context.Context, a *transport.Attempt, params mcp.Params) (mcp.Result, error) {
@@ -144,9 +150,13 @@ func (s sdkCarrier) establish(session *mcp.ClientSession) {
 	})
 }
 
-func (s sdkCarrier) startReceiving(next mcp.MethodHandler) mcp.MethodHandler {
+func (s sdkCarrier) startReceiving() mcp.MethodHandler {
 	return func(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
 		s.c.Link.Trail.Hear()
+		if req.GetID().IsValid() {
+			return s.c.serve(ctx, s.c.calls.Of(nil), nil, method, req)
+		}
+		// A notification may have waited in the SDK's queue, so its call is not known.
 		if acknowledged, ok := req.GetParams().(*mcp.SubscriptionsAcknowledgedParams); ok && acknowledged != nil {
 			// The ID that it names is one of the SDK's, and none of ours.
 			s.c.subscriptions.acknowledge(&mcp.SubscriptionsAcknowledgedParams{Notifications: acknowledged.Notifications})
@@ -154,7 +164,7 @@ func (s sdkCarrier) startReceiving(next mcp.MethodHandler) mcp.MethodHandler {
 			params, _ := json.Marshal(req.GetParams()) // they were decoded from JSON
 			s.c.observe(method, params)
 		}
-		return next(ctx, method, req)
+		return s.c.handle(ctx, method, req)
 	}
 }
 

@@ -17,6 +17,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/mcp-suite/clientmanager/internal/cause"
 	"github.com/mcp-suite/clientmanager/internal/fault"
 	"github.com/mcp-suite/clientmanager/internal/progress"
 	"github.com/mcp-suite/clientmanager/internal/queue"
@@ -33,6 +34,7 @@ type Config struct {
 	Options   *mcp.ClientOptions // optional; never modified
 	Configure func(*mcp.Client)  // optional
 	Version   string             // to ask for
+	OneUser   bool               // all the session's calls are made for the same user
 
 	// Borrow is told of a request that a user makes on the session itself. It
 	// returns the context for the request, and a function to call when that ends.
@@ -63,6 +65,7 @@ type Client struct {
 	inMiddleware      sync.Map      // the Attempt of each mcp.Request that is inside a user's middleware
 	sentWithoutRecord atomic.Uint64 // tool calls that were sent without the Attempt of a call
 
+	calls         cause.Tracker
 	notifications *queue.Queue[notification]
 	cache         cache
 	subscriptions subscriptions
@@ -75,7 +78,7 @@ type Client struct {
 
 // Connect makes one handshake on link. If that fails, link is still open.
 func Connect(ctx context.Context, link *transport.Link, config Config) (*Client, error) {
-	c := &Client{Link: link, config: config}
+	c := &Client{Link: link, config: config, calls: cause.Tracker{OneUser: config.OneUser}}
 	// The requests that handlers make belong to the session's identity, and to no call.
 	ctx = c.Link.WithAttempt(ctx, new(transport.Attempt))
 	c.ctx, c.cancel = context.WithCancel(context.WithoutCancel(ctx))
@@ -142,7 +145,7 @@ func (c *Client) newSDKClient() *mcp.Client {
 	sdk.AddSendingMiddleware(c.preventResend)
 	sdk.AddReceivingMiddleware(func(next mcp.MethodHandler) mcp.MethodHandler {
 		c.handle = next
-		return c.carrier.startReceiving(next)
+		return c.carrier.startReceiving()
 	})
 	return sdk
 }
@@ -200,6 +203,11 @@ func HasHandlers(o *mcp.ClientOptions) bool {
 		o.LoggingMessageHandler != nil || o.ProgressNotificationHandler != nil)
 }
 
+// runsUserCode reports whether a server's message can reach a handler or middleware of the user's.
+func (c *Client) runsUserCode() bool {
+	return HasHandlers(c.config.Options) || c.config.Configure != nil
+}
+
 // Send makes the request that params stand for, and records in a what became of it.
 func (c *Client) Send(ctx context.Context, a *transport.Attempt, params mcp.Params) (mcp.Result, error) {
 	if a.Progress != nil {
@@ -216,6 +224,8 @@ func (c *Client) Send(ctx context.Context, a *transport.Attempt, params mcp.Para
 			a.Progress.AwaitStragglers(ctx)
 		}
 		return res, nil
+	case ctx.Err() != nil && a.Call.AwaitsAnswer():
+		return nil, fault.New(fault.Other, "%w: the server had asked a question, and its handler had not answered", fault.Interrupted(ctx))
 	case ctx.Err() != nil: // even over an error from the server, which may answer the cancellation
 		return nil, c.Link.Interrupted(ctx, mark)
 	}

@@ -1,12 +1,15 @@
 package client
 
 import (
+	"context"
 	"encoding/json"
+	"net/http"
 	"strings"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/mcp-suite/clientmanager/internal/cause"
 	"github.com/mcp-suite/clientmanager/internal/decode"
 	"github.com/mcp-suite/clientmanager/internal/progress"
 	"github.com/mcp-suite/clientmanager/internal/transport"
@@ -30,24 +33,52 @@ const (
 type notification struct {
 	method string
 	params json.RawMessage
+	ctx    context.Context // for the handler
 }
 
 // HandleMessage implements [transport.Handler].
 //
 // Notifications go around the SDK's connection, whose queue has no bound, and in
 // which a slow handler would hold up the server's pings.
-func (c *Client) HandleMessage(msg *jsonrpc.Request, _ *transport.Attempt) {
+func (c *Client) HandleMessage(msg *jsonrpc.Request, from *transport.Attempt) {
 	switch {
 	case msg.IsCall():
-		if !c.adapter.Serve(msg) {
+		why, header := c.causeOf(from)
+		if !c.adapter.Serve(msg, why, header) {
 			c.warnOnce("refused requests from an MCP server", "too many are waiting for their handlers")
 		}
 	case msg.Method == transport.MethodCancelled:
 		c.handleCancelled(msg)
 	case notificationReaders[msg.Method] != nil:
 		c.observe(msg.Method, msg.Params)
-		c.enqueue(notification{msg.Method, msg.Params})
+		c.enqueue(notification{msg.Method, msg.Params, c.ctx}, from)
 	}
+}
+
+// causeOf returns the cause of a message that has just arrived, and the headers for
+// whatever is sent because of it. from is as for HandleMessage.
+func (c *Client) causeOf(from *transport.Attempt) (cause.Cause, http.Header) {
+	if from == nil {
+		why := c.calls.Of(nil)
+		return why, why.Header()
+	}
+	if from.Call == nil { // it is the library's own, or no handler needs to know
+		return cause.Cause{}, from.Header
+	}
+	return c.calls.Of(from.Call), from.Header
+}
+
+// serve hands the user a request of the server's, in the context of the call that caused it.
+func (c *Client) serve(ctx context.Context, why cause.Cause, header http.Header, method string, req mcp.Request) (mcp.Result, error) {
+	ctx, answered := why.Ask(ctx)
+	defer answered()
+	return c.handle(c.forHandler(ctx, header), method, req)
+}
+
+// forHandler returns a context in which a handler's own requests on the session carry
+// header, and are not taken for those of the call that the handler serves.
+func (c *Client) forHandler(ctx context.Context, header http.Header) context.Context {
+	return c.Link.WithAttempt(ctx, &transport.Attempt{Header: header})
 }
 
 // HandleGap implements [transport.Handler].
@@ -127,12 +158,16 @@ func (c *Client) deliverProgress(params *mcp.ProgressNotificationParams, size in
 	}
 }
 
-func (c *Client) enqueue(n notification) {
-	if !HasHandlers(c.config.Options) && c.config.Configure == nil {
+func (c *Client) enqueue(n notification, from *transport.Attempt) {
+	if !c.runsUserCode() {
 		return
 	}
 	size := len(n.params) + notificationOverhead
 	expendable := n.method == methodLog || n.method == transport.MethodProgress
+	if expendable { // the other kinds concern the whole session
+		why, header := c.causeOf(from)
+		n.ctx = c.forHandler(why.Values(n.ctx), header)
+	}
 	if expendable && c.notifications.Size() > maxNotificationBytes/2 || c.notifications.Push(n, size) {
 		c.warnOnce("dropped notifications from an MCP server", "they come faster than the handlers take them")
 	}
@@ -149,7 +184,7 @@ func (c *Client) dispatch(n notification) {
 	}
 	req, repairs, err := notificationReaders[n.method](session, n.params)
 	if err = c.reportDecoding(n.method, nil, repairs, err); err == nil {
-		_, err = c.handle(c.ctx, n.method, req)
+		_, err = c.handle(n.ctx, n.method, req)
 	}
 	if err != nil {
 		c.Link.Log.Debug("passed over a notification from an MCP server", "method", n.method, "error", err)

@@ -40,12 +40,13 @@ func (c *Client) withInput(ctx context.Context, a *transport.Attempt, params mcp
 		if round == maxRounds || empty == maxEmptyRounds {
 			return nil, fault.New(fault.Other, "the server still asks for another round after %d", round)
 		}
-		// A handler must not hold the call past its deadline, and its own requests
-		// must not be taken for the call's.
+		// A handler must not hold the call past its deadline.
 		var answers mcp.InputResponseMap
 		var answerErr error
-		handlerCtx := c.Link.WithAttempt(ctx, &transport.Attempt{Header: a.Header})
-		if !wait.RunUntil(ctx, func() { answers, answerErr = c.answerAll(handlerCtx, questions) }) {
+		handlerCtx, answered := c.forHandler(ctx, a.Header), a.Call.Ask()
+		returned := wait.RunUntil(ctx, func() { answers, answerErr = c.answerAll(handlerCtx, questions) })
+		answered()
+		if !returned {
 			return nil, ctx.Err()
 		}
 		if answerErr != nil {

@@ -12,6 +12,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/mcp-suite/clientmanager/internal/cause"
 	"github.com/mcp-suite/clientmanager/internal/decode"
 	"github.com/mcp-suite/clientmanager/internal/fault"
 	"github.com/mcp-suite/clientmanager/internal/transport"
@@ -115,9 +116,10 @@ func (c *Client) newAttempt(ctx context.Context, method string, req mcp.Request)
 	}
 	if found, ok := c.inMiddleware.Load(req); ok {
 		lost := found.(*transport.Attempt)
-		own.Header, own.Progress, own.AllPages, own.SkipCache = lost.Header, lost.Progress, lost.AllPages, lost.SkipCache
-	} else if cause := c.Link.AttemptIn(ctx); cause != nil { // the SDK or a handler makes it along the way
-		own.Header, own.SkipCache = cause.Header, true
+		own.Header, own.Progress, own.Timer = lost.Header, lost.Progress, lost.Timer
+		own.AllPages, own.SkipCache = lost.AllPages, lost.SkipCache
+	} else if outer := c.Link.AttemptIn(ctx); outer != nil { // the SDK or a handler makes it along the way
+		own.Header, own.SkipCache = outer.Header, true
 	} else if c.established.Load() {
 		own.Header, err = c.config.HeaderFor(ctx)
 	}
@@ -139,6 +141,12 @@ func (c *Client) noteStep(ctx context.Context, method string, req mcp.Request) {
 
 // request makes all the round trips that one request takes.
 func (c *Client) request(ctx context.Context, a *transport.Attempt, params mcp.Params) (res mcp.Result, err error) {
+	if c.runsUserCode() && c.established.Load() && !a.Background {
+		call := &cause.Call{Header: a.Header, IsTool: a.Method == transport.MethodCallTool, Timer: a.Timer}
+		a.Call = call
+		c.calls.Begin(ctx, call)
+		defer func() { c.calls.End(call, err != nil && fault.Of(err).Kind != fault.Answered && a.MayHaveRun()) }()
+	}
 	if a.AllPages && cursorOf(params) != nil {
 		res, err = c.listAll(ctx, a, params)
 	} else {

@@ -135,7 +135,7 @@ func TestElicitationHandlerCannotHoldACall(t *testing.T) {
 			})
 			start := time.Now()
 			requireClass(t, callErr(t.Context(), m, "ask", ts.Args{}), cm.ErrOutcomeUnknown, "CallTimeout")
-			assert.Equal(t, time.Minute, time.Since(start))
+			assert.Equal(t, 11*time.Minute, time.Since(start))
 			time.Sleep(time.Hour)
 		})
 	}

@@ -36,6 +36,14 @@ type Call struct {
 	trail      *transport.Trail // of the session that answered
 }
 
+// Again returns a new Call with the same options.
+func (c *Call) Again() Call {
+	return Call{
+		Idempotent: c.Idempotent, KeepRaw: c.KeepRaw, SkipCache: c.SkipCache, IsPing: c.IsPing,
+		Timeout: c.Timeout, Progress: c.Progress,
+	}
+}
+
 // MayHaveRun reports whether any attempt may have reached the server.
 func (c *Call) MayHaveRun() bool { return c.mayHaveRun }
 
@@ -84,7 +92,8 @@ func (p *Pool) Call(ctx context.Context, c *Call, params mcp.Params) (mcp.Result
 func (p *Pool) deliver(ctx context.Context, c *Call, send sendFunc) (mcp.Result, error) {
 	c.ctx, c.cancel = context.WithCancelCause(ctx)
 	defer c.cancel(nil)
-	if limit, setting := p.target.Load().limitOf(c); limit > 0 {
+	limit, setting, isDefault := p.target.Load().limitOf(c)
+	if limit > 0 {
 		c.timer.Start(limit, func() { c.cancel(fault.Timeout(setting, limit)) })
 		defer c.timer.Stop()
 		if c.Progress != nil {
@@ -92,7 +101,7 @@ func (p *Pool) deliver(ctx context.Context, c *Call, send sendFunc) (mcp.Result,
 		}
 	}
 	_, hasDeadline := ctx.Deadline()
-	hasDeadline = hasDeadline || c.timer.Limit() > 0
+	hasDeadline = hasDeadline || limit > 0
 
 	var past resends
 	for {
@@ -103,6 +112,9 @@ func (p *Pool) deliver(ctx context.Context, c *Call, send sendFunc) (mcp.Result,
 		a := &transport.Attempt{
 			Header: c.credentials.Header, Progress: c.Progress, HasDeadline: hasDeadline,
 			AllPages: true, SkipCache: c.SkipCache, KeepRaw: c.KeepRaw,
+		}
+		if isDefault { // it guards against a silent server, and must not hurry a person
+			a.Timer = &c.timer
 		}
 		res, err := c.attempt(a, send)
 		c.mayHaveRun = c.mayHaveRun || a.MayHaveRun()

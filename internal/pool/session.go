@@ -91,7 +91,8 @@ func (s *Session) newHandshake(listens bool) *handshake.Handshake {
 			Listens: client.HasHandlers(t.Options) || t.Configure != nil, // which may add roots
 		},
 		Client: client.Config{
-			Info: s.pool.owner.ClientInfo, Options: t.Options, Configure: t.Configure, Borrow: s.borrow, HeaderFor: s.headerFor,
+			Info: s.pool.owner.ClientInfo, Options: t.Options, Configure: t.Configure, OneUser: t.HasIdentities,
+			Borrow: s.borrow, HeaderFor: s.headerFor,
 		},
 	}
 	if t.HasFallback {

@@ -101,13 +101,13 @@ func (t *Target) prepare() {
 
 // limitOf returns the limit on a call's time, which is not positive if only its
 // context bounds it, and the name of the setting that it comes from.
-func (t *Target) limitOf(c *Call) (limit time.Duration, setting string) {
+func (t *Target) limitOf(c *Call) (limit time.Duration, setting string, isDefault bool) {
 	_, hasDeadline := c.ctx.Deadline()
 	switch {
 	case c.Timeout != 0:
-		return c.Timeout, "WithTimeout"
+		return c.Timeout, "WithTimeout", false
 	case t.Policy.CallTimeout == 0 && !hasDeadline:
-		return defaultCallTimeout, "CallTimeout"
+		return defaultCallTimeout, "CallTimeout", true
 	}
-	return t.Policy.CallTimeout, "CallTimeout"
+	return t.Policy.CallTimeout, "CallTimeout", false
 }

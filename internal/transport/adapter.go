@@ -4,11 +4,14 @@ import (
 	"context"
 	"encoding/json"
 	"io"
+	"net/http"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+
+	"github.com/mcp-suite/clientmanager/internal/cause"
 )
 
 const (
@@ -35,7 +38,14 @@ type Adapter struct {
 	established atomic.Bool
 
 	mu      sync.Mutex
-	serving map[jsonrpc.ID]bool // the server's requests; true once one has been cancelled
+	serving map[jsonrpc.ID]*serverRequest
+}
+
+// A serverRequest is a request of the server's that has yet to be answered.
+type serverRequest struct {
+	cause     cause.Cause
+	header    http.Header // for the answer
+	cancelled bool
 }
 
 // NewAdapter returns an Adapter that passes each result through repair before the
@@ -87,7 +97,8 @@ func (a *Adapter) call(ctx context.Context, req *jsonrpc.Request) {
 func (a *Adapter) respond(ctx context.Context, resp *jsonrpc.Response) {
 	ctx, cancel := context.WithTimeout(ctx, responseTimeout)
 	defer cancel()
-	if err := a.link.Send(ctx, resp, nil); err != nil {
+	_, header := a.CauseOf(resp.ID)
+	if err := a.link.Send(ctx, resp, header); err != nil {
 		a.link.Log.Debug("cannot answer a request of an MCP server", "error", err)
 	}
 	a.mu.Lock()
@@ -95,36 +106,48 @@ func (a *Adapter) respond(ctx context.Context, resp *jsonrpc.Response) {
 	delete(a.serving, resp.ID)
 }
 
-// Serve gives the SDK a request of the server's, unless it has too many.
-func (a *Adapter) Serve(req *jsonrpc.Request) (accepted bool) {
+// Serve gives the SDK a request of the server's, unless it has too many. The answer
+// will carry header.
+func (a *Adapter) Serve(req *jsonrpc.Request, why cause.Cause, header http.Header) (accepted bool) {
 	a.mu.Lock()
 	_, repeated := a.serving[req.ID]
 	accepted = !repeated && len(a.serving) < maxServerRequests+int(a.link.running.Load())
 	if accepted {
 		if a.serving == nil {
-			a.serving = map[jsonrpc.ID]bool{}
+			a.serving = map[jsonrpc.ID]*serverRequest{}
 		}
-		a.serving[req.ID] = false
+		a.serving[req.ID] = &serverRequest{cause: why, header: header}
 	}
 	a.mu.Unlock()
 	if accepted {
 		a.toSDK(req)
 	} else if !repeated {
-		a.link.SendLater(&jsonrpc.Response{ID: req.ID, Error: errTooManyRequests}, nil)
+		a.link.SendLater(&jsonrpc.Response{ID: req.ID, Error: errTooManyRequests}, header)
 	}
 	return accepted
+}
+
+// CauseOf returns what Serve was told about a request that has yet to be answered.
+func (a *Adapter) CauseOf(id jsonrpc.ID) (cause.Cause, http.Header) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if req := a.serving[id]; req != nil {
+		return req.cause, req.header
+	}
+	return cause.Cause{}, nil
 }
 
 // Cancel gives the SDK the notification by which the server withdraws its request
 // id. Any other is dropped, because the SDK's queue has no bound.
 func (a *Adapter) Cancel(id jsonrpc.ID, notification *jsonrpc.Request) {
 	a.mu.Lock()
-	cancelled, serving := a.serving[id]
-	if serving {
-		a.serving[id] = true
+	req := a.serving[id]
+	isNews := req != nil && !req.cancelled
+	if isNews {
+		req.cancelled = true
 	}
 	a.mu.Unlock()
-	if serving && !cancelled {
+	if isNews {
 		a.toSDK(notification)
 	}
 }

@@ -5,8 +5,10 @@ import (
 	"net/http"
 	"sync"
 
+	"github.com/mcp-suite/clientmanager/internal/cause"
 	"github.com/mcp-suite/clientmanager/internal/fault"
 	"github.com/mcp-suite/clientmanager/internal/progress"
+	"github.com/mcp-suite/clientmanager/internal/wait"
 )
 
 // An Attempt is one try at a call on one session: how to make it, and the record
@@ -20,6 +22,8 @@ type Attempt struct {
 	Number   int64              // the ID for its one request, if that must be known beforehand
 	Header   http.Header        // of the caller's identity; nil for the latest ones
 	Progress *progress.Callback // nil if the caller wants none
+	Timer    *wait.Timer        // the call's limit, if the time that a question waits does not count
+	Call     *cause.Call        // set while it runs, if the client has handlers
 
 	Background    bool // the library sends it for itself, so it is no use of the session
 	NewConnection bool // a [Networked] Conn sends it on a connection that was never used

@@ -1,16 +1,25 @@
 package wait
 
-import "time"
+import (
+	"sync"
+	"time"
+)
 
 // A Timer limits how long a call may go without a sign of life.
 type Timer struct {
 	limit time.Duration
 	timer *time.Timer
+
+	mu      sync.Mutex
+	due     time.Time     // while it runs
+	left    time.Duration // while it is paused
+	pauses  int
+	stopped bool // for good
 }
 
 // Start calls expire after limit, unless the Timer is stopped first.
 func (t *Timer) Start(limit time.Duration, expire func()) {
-	t.limit, t.timer = limit, time.AfterFunc(limit, expire)
+	t.limit, t.due, t.timer = limit, time.Now().Add(limit), time.AfterFunc(limit, expire)
 }
 
 // Limit returns how long t runs. It is negative if t was never started.
@@ -23,10 +32,43 @@ func (t *Timer) Limit() time.Duration {
 
 // Restart gives t the whole limit again, unless it has stopped or run out.
 func (t *Timer) Restart() {
-	if t.Stop() {
-		t.timer.Reset(t.limit)
+	t.change(func() { t.left = t.limit })
+}
+
+// Pause makes t stand still until resume is called, but for no longer than atMost.
+// Pauses may overlap, and t may be nil.
+func (t *Timer) Pause(atMost time.Duration) (resume func()) {
+	if t == nil {
+		return func() {}
+	}
+	t.change(func() { t.pauses++ })
+	release := func() { t.change(func() { t.pauses-- }) }
+	overdue := time.AfterFunc(atMost, release)
+	return func() {
+		if overdue.Stop() {
+			release()
+		}
 	}
 }
 
-// Stop reports whether t was running.
-func (t *Timer) Stop() bool { return t.timer != nil && t.timer.Stop() }
+// Stop stops t for good.
+func (t *Timer) Stop() {
+	t.change(func() { t.stopped = true })
+}
+
+// change calls f while t stands still, unless it has stopped or run out.
+func (t *Timer) change(f func()) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.timer == nil || t.stopped || t.pauses == 0 && !t.timer.Stop() {
+		return
+	}
+	if t.pauses == 0 {
+		t.left = time.Until(t.due)
+	}
+	f()
+	if t.pauses == 0 && !t.stopped {
+		t.due = time.Now().Add(t.left)
+		t.timer.Reset(t.left)
+	}
+}
