@@ -12,6 +12,8 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 
 	"github.com/mcp-suite/clientmanager/internal/cause"
+	"github.com/mcp-suite/clientmanager/internal/fault"
+	"github.com/mcp-suite/clientmanager/internal/wait"
 )
 
 const (
@@ -98,7 +100,14 @@ func (a *Adapter) respond(ctx context.Context, resp *jsonrpc.Response) {
 	ctx, cancel := context.WithTimeout(ctx, responseTimeout)
 	defer cancel()
 	_, header := a.CauseOf(resp.ID)
-	if err := a.link.Send(ctx, resp, header); err != nil {
+	defer context.AfterFunc(a.link.open, cancel)()
+	// A call may hang without the answer, and a server ignores one that it gets twice.
+	var pacer wait.Pacer
+	err := a.link.Send(ctx, resp, header)
+	for err != nil && fault.Of(err).MayPass() && wait.Sleep(ctx, max(pacer.Next(0), fault.Of(err).RetryAfter)) {
+		err = a.link.Send(ctx, resp, header)
+	}
+	if err != nil {
 		a.link.Log.Debug("cannot answer a request of an MCP server", "error", err)
 	}
 	a.mu.Lock()
