@@ -14,6 +14,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/mcp-suite/clientmanager/internal/client"
 	"github.com/mcp-suite/clientmanager/internal/pool"
 	"github.com/mcp-suite/clientmanager/internal/shape"
 	"github.com/mcp-suite/clientmanager/internal/transport"
@@ -197,7 +198,8 @@ func WithProgress(f func(*mcp.ProgressNotificationParams)) CallOption {
 	return CallOption{func(c *call) { c.onProgress = f }}
 }
 
-// WithMeta adds a copy of meta's keys to the request's _meta.
+// WithMeta adds a copy of meta's keys to the request's _meta. It leaves out those that
+// name the protocol version, the client and its capabilities, which are the session's.
 func WithMeta(meta mcp.Meta) CallOption {
 	meta = maps.Clone(meta)
 	return CallOption{func(c *call) {
@@ -260,6 +262,9 @@ func newCall(opts []CallOption) *call {
 // setMeta gives params what the caller asked for and what [Propagate] carries.
 func (c *call) setMeta(ctx context.Context, params mcp.Params) error {
 	if c.meta != nil {
+		for _, key := range client.SessionKeys {
+			delete(c.meta, key)
+		}
 		if _, err := json.Marshal(c.meta); err != nil {
 			return fmt.Errorf("the arguments of WithMeta cannot be encoded: %w", err)
 		}

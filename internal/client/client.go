@@ -41,6 +41,10 @@ type Config struct {
 	Borrow func(context.Context, http.Header) (context.Context, func(error))
 	// HeaderFor returns the identity's headers for such a request.
 	HeaderFor func(context.Context) (http.Header, error)
+
+	// LogLevel returns what SetLogLevel was last given for the identity, on any session.
+	LogLevel    func() mcp.LoggingLevel //nolint:staticcheck // logging is deprecated, and still works
+	SetLogLevel func(mcp.LoggingLevel)  //nolint:staticcheck // as above
 }
 
 // A Client is one session that has made its handshake.
@@ -48,13 +52,14 @@ type Client struct {
 	Session *mcp.ClientSession
 	Link    *transport.Link
 
-	config   Config
-	adapter  *transport.Adapter
-	carrier  carrier
-	sendNext mcp.MethodHandler // the SDK's own sending, below the middleware
-	handle   mcp.MethodHandler // the whole receiving side, with the user's middleware
-	ctx      context.Context   // ends at Close
-	cancel   context.CancelFunc
+	config      Config
+	adapter     *transport.Adapter
+	carrier     carrier
+	sendNext    mcp.MethodHandler // the SDK's own sending, below the middleware
+	handle      mcp.MethodHandler // the whole receiving side, with the user's middleware
+	handleBySDK mcp.MethodHandler // the same, without the user's middleware
+	ctx         context.Context   // ends at Close
+	cancel      context.CancelFunc
 
 	sdk         atomic.Pointer[mcp.ClientSession] // known from the first request on
 	established atomic.Bool
@@ -110,6 +115,7 @@ func Connect(ctx context.Context, link *transport.Link, config Config) (*Client,
 	case r := <-results:
 		if r.err == nil {
 			c.establish(r.session)
+			c.restoreLevel(ctx)
 			return c, nil
 		}
 		if ctx.Err() == nil {
@@ -138,6 +144,10 @@ func (c *Client) newSDKClient() *mcp.Client {
 	sdk.AddSendingMiddleware(func(next mcp.MethodHandler) mcp.MethodHandler {
 		c.sendNext = next
 		return c.send
+	})
+	sdk.AddReceivingMiddleware(func(next mcp.MethodHandler) mcp.MethodHandler {
+		c.handleBySDK = next
+		return next
 	})
 	if c.config.Configure != nil {
 		c.config.Configure(sdk)
@@ -192,10 +202,16 @@ func (c *Client) Capabilities() *mcp.ServerCapabilities {
 	return new(mcp.ServerCapabilities)
 }
 
-// HasHandlers reports whether o has a use for messages that answer no request.
+// HasHandlers reports whether o has a use for messages that answer no request. A
+// capability that it declares counts, since middleware may serve that.
 //
 //nolint:staticcheck // deprecated handlers still work
 func HasHandlers(o *mcp.ClientOptions) bool {
+	if o != nil && o.Capabilities != nil {
+		if declared := o.Capabilities; declared.Elicitation != nil || declared.Sampling != nil || declared.RootsV2 != nil || declared.Roots.ListChanged {
+			return true
+		}
+	}
 	return o != nil && (o.ElicitationHandler != nil || o.ElicitationCompleteHandler != nil ||
 		o.CreateMessageHandler != nil || o.CreateMessageWithToolsHandler != nil ||
 		o.ToolListChangedHandler != nil || o.PromptListChangedHandler != nil ||
@@ -275,6 +291,8 @@ func (c *Client) callSDK(ctx context.Context, a *transport.Attempt, params mcp.P
 	case *mcp.UnsubscribeParams:
 		a.Method = transport.MethodUnsubscribe
 		return nil, cs.Unsubscribe(ctx, params)
+	case *mcp.SetLoggingLevelParams: //nolint:staticcheck // logging is deprecated, and still works
+		return nil, cs.SetLoggingLevel(ctx, params) //nolint:staticcheck // as above
 	case *mcp.PingParams:
 		return new(mcp.ResultBase), c.ping(ctx, a, params)
 	}

@@ -75,8 +75,16 @@ func (c *Client) send(ctx context.Context, method string, req mcp.Request) (mcp.
 	if !c.established.Load() {
 		return c.handshakeRequest(ctx, own, params)
 	}
-	ctx, finish := c.config.Borrow(ctx, own.Header)
-	res, err := c.request(ctx, own, params)
+	if level, ok := params.(*mcp.SetLoggingLevelParams); ok { //nolint:staticcheck // logging is deprecated, and still works
+		return c.setLevel(ctx, own, level)
+	}
+	return c.borrowed(ctx, own, params)
+}
+
+// borrowed makes a request that the pool has yet to hear of.
+func (c *Client) borrowed(ctx context.Context, a *transport.Attempt, params mcp.Params) (mcp.Result, error) {
+	ctx, finish := c.config.Borrow(ctx, a.Header)
+	res, err := c.request(ctx, a, c.withSessionKeys(params))
 	if err != nil && ctx.Err() != nil {
 		err = ctx.Err()
 	}
@@ -143,7 +151,7 @@ func (c *Client) noteStep(ctx context.Context, method string, req mcp.Request) {
 func (c *Client) request(ctx context.Context, a *transport.Attempt, params mcp.Params) (res mcp.Result, err error) {
 	if c.runsUserCode() && c.established.Load() && !a.Background {
 		call := &cause.Call{Header: a.Header, IsTool: a.Method == transport.MethodCallTool, Timer: a.Timer}
-		a.Call = call
+		a.Call, params = call, c.withLogLevel(params)
 		c.calls.Begin(ctx, call)
 		defer func() { c.calls.End(call, err != nil && fault.Of(err).Kind != fault.Answered && a.MayHaveRun()) }()
 	}

@@ -66,7 +66,8 @@ func connect(t *testing.T, version string, failure error) *payments {
 	link := transport.NewLink(&p.conn, settings)
 	p.Client, err = client.Connect(t.Context(), link, client.Config{
 		Info: &mcp.Implementation{Name: "test"}, Version: version,
-		Borrow: func(ctx context.Context, _ http.Header) (context.Context, func(error)) { return ctx, func(error) {} },
+		LogLevel: func() mcp.LoggingLevel { return "" }, //nolint:staticcheck // logging is deprecated, and still works
+		Borrow:   func(ctx context.Context, _ http.Header) (context.Context, func(error)) { return ctx, func(error) {} },
 	})
 	require.NoError(t, err)
 	t.Cleanup(func() {

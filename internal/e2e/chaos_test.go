@@ -10,6 +10,7 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"slices"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -49,6 +50,8 @@ type storm struct {
 	losses atomic.Int32           // replies still to be lost
 	outage atomic.Pointer[outage] // nil while every balancer works
 	owners sync.Map               // from a session ID to the user who was first seen with it
+
+	known, unknown atomic.Int64 // questions, by whether the handler was told of a caller
 }
 
 // An outage is a balancer that answers in place of its site.
@@ -87,6 +90,9 @@ func newStorm(t *testing.T) *storm {
 
 func (s *storm) add(name string, entry cm.ServerEntry, site *ts.Site, server *mcp.Server) {
 	entry.Name = name
+	if name != redeployed { // some of whose builds cannot ask
+		entry.ClientOptions = &mcp.ClientOptions{ElicitationHandler: s.auditQuestions(entry.Identity != nil)}
+	}
 	s.entries = append(s.entries, entry)
 	if server != nil {
 		s.servers[name] = server
@@ -133,6 +139,25 @@ func (s *storm) auditHeaders(v *ts.Visit, hasIdentity bool) {
 	if session := header.Get("Mcp-Session-Id"); session != "" {
 		owner, _ := s.owners.LoadOrStore(session, user)
 		assert.Equal(s.t, owner, user, "two users share a session")
+	}
+}
+
+// auditQuestions returns a handler which checks that a question never reaches it in the
+// context of another user's call. Without an Identity, each call is a user of its own.
+func (s *storm) auditQuestions(hasIdentity bool) func(context.Context, *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
+	return func(ctx context.Context, req *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
+		asker, err := strconv.ParseInt(req.Params.Message, 10, 64)
+		caller, isKnown := ctx.Value(callNumberKey{}).(int64)
+		if hasIdentity {
+			asker, caller = asker%chaosUsers, caller%chaosUsers
+		}
+		if isKnown {
+			s.known.Add(1)
+			assert.Equal(s.t, asker, caller, "a question went to another user")
+		} else {
+			s.unknown.Add(1)
+		}
+		return &mcp.ElicitResult{Action: "decline"}, err
 	}
 }
 
@@ -262,6 +287,8 @@ func TestChaos(t *testing.T) {
 			assert.False(t, ts.Exists(pid), "process %d is left", pid)
 		}
 		runs = s.ledger.Numbers("ran")
+		t.Logf("questions: %d with a known caller, %d without", s.known.Load(), s.unknown.Load())
+		assert.Positive(t, s.known.Load())
 	})
 
 	ran := make([]int, len(outcomes))
@@ -282,6 +309,8 @@ func TestChaos(t *testing.T) {
 			tally[fmt.Sprintf("unknown, ran %d times", ran[n])]++
 		case isRefusalAfterRedeploy(err) && !unavailable && !unknown && ran[n] == 0:
 			tally["refused by a redeployed server"]++
+		case asksQuestion(int64(n)) && errors.As(err, new(*jsonrpc.Error)) && !unavailable && !unknown && ran[n] == 0:
+			tally["the server could not ask"]++
 		default:
 			t.Errorf("call %d ran %d times, and its error is misclassified: %v", n, ran[n], err)
 		}
@@ -304,6 +333,8 @@ func isRefusalAfterRedeploy(err error) bool {
 	return errors.As(err, &failure) && failure.Server == redeployed && errors.As(err, new(*jsonrpc.Error))
 }
 
+func asksQuestion(n int64) bool { return n%11 == 0 }
+
 // record makes call number n, now and then with almost no time for it.
 func (s *storm) record(t *testing.T, n int64) error {
 	r, ctx := rand.New(rand.NewPCG(*chaosSeed, uint64(n)+1)), context.WithValue(t.Context(), callNumberKey{}, n)
@@ -312,7 +343,11 @@ func (s *storm) record(t *testing.T, n int64) error {
 		ctx, cancel = context.WithTimeout(ctx, time.Duration(r.IntN(3000))*time.Microsecond)
 		defer cancel()
 	}
-	got, err := cm.Call[int64](ctx, s.m, s.entries[r.IntN(len(s.entries))].Name, "record", ts.Args{N: n})
+	server, args, limit := s.entries[r.IntN(len(s.entries))].Name, ts.Args{N: n}, time.Duration(0)
+	if asksQuestion(n) && server != redeployed {
+		args.Text, limit = "ask", 300*time.Millisecond // the storm may take the question with it
+	}
+	got, err := cm.Call[int64](ctx, s.m, server, "record", args, cm.WithTimeout(limit))
 	if err == nil && got != n {
 		t.Errorf("call %d got the answer to %d", n, got)
 	}

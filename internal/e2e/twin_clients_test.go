@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"context"
+	"fmt"
 	"net/http"
 	"sync"
 	"time"
@@ -12,13 +13,14 @@ import (
 	ts "github.com/mcp-suite/clientmanager/internal/testserver"
 )
 
-// clientOptions returns the handlers that the story needs, and no others.
-func (st *stage) clientOptions() *mcp.ClientOptions {
+// clientOptions returns the handlers that the story needs, and no others. A question
+// is answered with the name that userOf finds.
+func (st *stage) clientOptions(userOf func(context.Context) any) *mcp.ClientOptions {
 	opts := new(mcp.ClientOptions)
 	if st.has(questions) {
-		opts.ElicitationHandler = func(context.Context, *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
+		opts.ElicitationHandler = func(ctx context.Context, _ *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
 			time.Sleep(2 * time.Second)
-			return &mcp.ElicitResult{Action: "accept", Content: map[string]any{"name": "Ada"}}, nil
+			return &mcp.ElicitResult{Action: "accept", Content: map[string]any{"name": fmt.Sprint(userOf(ctx))}}, nil
 		}
 	}
 	if st.has(watches) {
@@ -45,7 +47,7 @@ func (b *bareTwin) connect(ctx context.Context, user string) error {
 	if err != nil {
 		return err
 	}
-	opts, changed := b.clientOptions(), make(chan struct{}, 100)
+	opts, changed := b.clientOptions(func(context.Context) any { return user }), make(chan struct{}, 100)
 	if count := opts.ResourceUpdatedHandler; count != nil {
 		opts.ResourceUpdatedHandler = func(ctx context.Context, req *mcp.ResourceUpdatedNotificationRequest) {
 			count(ctx, req)
@@ -123,7 +125,7 @@ func newManagedTwin(st *stage) twin {
 	if !st.overPipe {
 		entry = cm.ServerEntry{Name: "s", URL: st.site.URL, HTTPClient: st.site.Client()}
 	}
-	entry.ProtocolVersion, entry.ClientOptions = st.version, st.clientOptions()
+	entry.ProtocolVersion, entry.ClientOptions = st.version, st.clientOptions(func(ctx context.Context) any { return ctx.Value(twinUserKey{}) })
 	entry.Policy = cm.Policy{IdleTimeout: -1, CallTimeout: -1} // a bare session has neither
 	if st.has(roots) {
 		entry.ConfigureClient = addRoots

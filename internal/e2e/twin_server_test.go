@@ -27,16 +27,19 @@ type stage struct {
 	site   *ts.Site      // nil over a pipe
 	thread chan struct{} // holds a value while a single-threaded server is at work
 
-	mu     sync.Mutex
-	sums   map[string]int64
-	tokens map[string]int // how often each user's has rotated
-	edits  int
+	mu       sync.Mutex
+	sums     map[string]int64
+	tokens   map[string]int       // how often each user's has rotated
+	replaced map[string]time.Time // when each token was
+	newest   map[string]string    // the latest token of each user's that the server has seen
+	edits    int
 }
 
 func newStage(t *testing.T, s *story) *stage {
 	st := &stage{
 		story: s, t: t, record: &record{entries: map[string][]string{}},
 		thread: make(chan struct{}, 1), sums: map[string]int64{}, tokens: map[string]int{},
+		replaced: map[string]time.Time{}, newest: map[string]string{},
 	}
 	opts := &mcp.ServerOptions{
 		SubscribeHandler:   func(context.Context, *mcp.SubscribeRequest) error { return nil },
@@ -64,7 +67,7 @@ func newStage(t *testing.T, s *story) *stage {
 		return ts.Handler(st.server, &mcp.StreamableHTTPOptions{Stateless: stateless, PropagateRequestCancellation: stateless})
 	})
 	st.site.Script(func(v *ts.Visit) {
-		if slices.Contains(s.users, notebookUserOf(bearerTokenOf(v.Request))) {
+		if st.accepts(bearerTokenOf(v.Request)) {
 			v.Pass()
 		} else {
 			refuseBadToken(v, s.badStatus)
@@ -150,7 +153,22 @@ func (st *stage) edit() {
 func (st *stage) rotateToken(user string) {
 	st.mu.Lock()
 	defer st.mu.Unlock()
+	st.replaced[fmt.Sprint(user, "/", st.tokens[user])] = time.Now()
 	st.tokens[user]++
+}
+
+// accepts checks a token. One that has been replaced is good for ten more seconds, and
+// until the user has shown a newer one.
+func (st *stage) accepts(token string) bool {
+	st.mu.Lock()
+	defer st.mu.Unlock()
+	user := notebookUserOf(token)
+	replaced, isOld := st.replaced[token]
+	if !isOld {
+		st.newest[user] = token
+	}
+	hasExpired := isOld && time.Since(replaced) > 10*time.Second && st.replaced[st.newest[user]].IsZero()
+	return slices.Contains(st.users, user) && !hasExpired
 }
 
 func (st *stage) authorizationOf(user string) string {

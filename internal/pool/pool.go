@@ -78,11 +78,12 @@ type Status struct {
 
 // A Pool is the sessions of one registered name.
 type Pool struct {
-	owner    *Owner
-	target   atomic.Pointer[Target] // set under mu
-	calls    atomic.Uint64
-	inFlight atomic.Int32
-	isDown   atomic.Bool // the State is Down
+	owner     *Owner
+	target    atomic.Pointer[Target] // set under mu
+	calls     atomic.Uint64
+	inFlight  atomic.Int32
+	isDown    atomic.Bool // the State is Down
+	logLevels logLevels
 
 	mu          sync.Mutex // also guards its identities, and the marked fields of its sessions
 	removed     error      // why it takes no more calls

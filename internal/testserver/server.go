@@ -41,6 +41,23 @@ func expand(text, id string) string {
 	return strings.ReplaceAll(text, "$ID", id)
 }
 
+// A Question is an error by which a tool asks its caller for a name, on either protocol.
+// The tool is then run again, and [AnswerIn] finds the name.
+type Question string
+
+func (q Question) Error() string { return string(q) }
+
+// Form returns the question as a form with the one field "name".
+func (q Question) Form() *mcp.ElicitParams {
+	return &mcp.ElicitParams{Message: string(q), RequestedSchema: json.RawMessage(`{"type":"object","properties":{"name":{"type":"string"}}}`)}
+}
+
+// AnswerIn returns the answer to a [Question], or nil if none has been asked.
+func AnswerIn(req *mcp.CallToolRequest) *mcp.ElicitResult {
+	answer, _ := req.Params.InputResponses["question"].(*mcp.ElicitResult)
+	return answer
+}
+
 // Add gives server a tool that answers with text.
 func Add(server *mcp.Server, name string, run func(context.Context, *mcp.CallToolRequest, Args) (string, error)) {
 	server.AddTool(&mcp.Tool{Name: name, InputSchema: json.RawMessage(`{"type":"object"}`)},
@@ -52,6 +69,9 @@ func Add(server *mcp.Server, name string, run func(context.Context, *mcp.CallToo
 			text, err := run(ctx, req, args)
 			if rpcErr, ok := err.(*jsonrpc.Error); ok { //nolint:errorlint // as the SDK's typed handlers do
 				return nil, rpcErr
+			}
+			if question := Question(""); errors.As(err, &question) {
+				return &mcp.CallToolResult{InputRequests: mcp.InputRequestMap{"question": question.Form()}}, nil
 			}
 			res := Text(text)
 			if err != nil {
@@ -100,8 +120,11 @@ func tools(j Journal) map[string]tool {
 			data, err := json.Marshal(req.Params)
 			return string(data), err
 		},
-		// record is the tool that must never run twice.
-		"record": func(_ context.Context, _ *mcp.CallToolRequest, a Args) (string, error) {
+		// record is the tool that must never run twice. If Text is "ask", it first asks a question that is N.
+		"record": func(_ context.Context, req *mcp.CallToolRequest, a Args) (string, error) {
+			if a.Text == "ask" && AnswerIn(req) == nil {
+				return "", Question(fmt.Sprint(a.N))
+			}
 			j.Write("ran %d", a.N)
 			return fmt.Sprint(a.N), nil
 		},

@@ -1,0 +1,98 @@
+package client
+
+import (
+	"context"
+	"maps"
+	"reflect"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcp-suite/clientmanager/internal/transport"
+)
+
+// This file holds what the session says about itself in each request on the stateless
+// protocol, and once on the older one: who the client is, and which logs it wants.
+
+const methodSetLevel = "logging/setLevel"
+
+// SessionKeys are the keys of _meta that describe the client and the protocol. They are
+// the session's to set. A caller that has them is passing on those of its own caller.
+var SessionKeys = [...]string{mcp.MetaKeyProtocolVersion, mcp.MetaKeyClientInfo, mcp.MetaKeyClientCapabilities}
+
+// withSessionKeys returns params with the session's own values for the SessionKeys that it has.
+func (c *Client) withSessionKeys(params mcp.Params) mcp.Params {
+	if params == nil || len(params.GetMeta()) == 0 {
+		return params
+	}
+	params = copyWithMeta(params)
+	meta := params.GetMeta()
+	for _, key := range SessionKeys {
+		if _, has := meta[key]; has && c.stateless.Load() {
+			meta[key] = c.meta[key]
+		} else {
+			delete(meta, key)
+		}
+	}
+	return params
+}
+
+// withLogLevel returns params that ask for the logs that the user wants. On the
+// stateless protocol, a server sends none for a request that does not ask.
+//
+//nolint:staticcheck // logging is deprecated, and still works
+func (c *Client) withLogLevel(params mcp.Params) mcp.Params {
+	if !c.stateless.Load() || params == nil || params.GetMeta()[mcp.MetaKeyLogLevel] != nil {
+		return params
+	}
+	level := c.config.LogLevel()
+	if o := c.config.Options; level == "" && o != nil && o.LoggingMessageHandler != nil {
+		level = "debug"
+	}
+	if level != "" {
+		params = copyWithMeta(params)
+		params.GetMeta()[mcp.MetaKeyLogLevel] = level
+	}
+	return params
+}
+
+// copyWithMeta returns a copy of params whose _meta may be written to.
+func copyWithMeta(params mcp.Params) mcp.Params {
+	original := reflect.ValueOf(params).Elem()
+	copied := reflect.New(original.Type())
+	copied.Elem().Set(original)
+	meta := mcp.Meta{}
+	maps.Copy(meta, params.GetMeta())
+	params = copied.Interface().(mcp.Params)
+	params.SetMeta(meta)
+	return params
+}
+
+// setLevel serves the user's logging/setLevel, which the stateless protocol does not have.
+//
+//nolint:staticcheck // logging is deprecated, and still works
+func (c *Client) setLevel(ctx context.Context, a *transport.Attempt, params *mcp.SetLoggingLevelParams) (res mcp.Result, err error) {
+	if c.stateless.Load() {
+		// The result must have a type that the SDK does not export. Its answer to a ping has it.
+		res, err = c.handleBySDK(ctx, transport.MethodPing, &mcp.ClientRequest[*mcp.PingParams]{Session: c.sdk.Load()})
+	} else {
+		res, err = c.borrowed(ctx, a, params)
+	}
+	if err == nil {
+		c.config.SetLogLevel(params.Level)
+	}
+	return res, err
+}
+
+// restoreLevel tells a new session of the level that the user set on an earlier one.
+//
+//nolint:staticcheck // logging is deprecated, and still works
+func (c *Client) restoreLevel(ctx context.Context) {
+	level := c.config.LogLevel()
+	if level == "" || c.stateless.Load() {
+		return
+	}
+	a := &transport.Attempt{Method: methodSetLevel, Background: true, HasDeadline: true}
+	if _, err := c.Send(ctx, a, &mcp.SetLoggingLevelParams{Level: level}); err != nil {
+		c.Link.Log.Warn("cannot set the log level of an MCP server again", "error", err)
+	}
+}

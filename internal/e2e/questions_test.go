@@ -1,0 +1,294 @@
+package e2e
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	cm "github.com/mcp-suite/clientmanager"
+	ts "github.com/mcp-suite/clientmanager/internal/testserver"
+)
+
+// These tests are about what a call causes: whose it is, and how long it may take.
+
+type elicitationHandler = func(context.Context, *mcp.ElicitRequest) (*mcp.ElicitResult, error)
+
+func answering(entry cm.ServerEntry, handler elicitationHandler) cm.ServerEntry {
+	entry.ClientOptions = &mcp.ClientOptions{ElicitationHandler: handler}
+	return entry
+}
+
+func nameIs(name any) *mcp.ElicitResult {
+	return &mcp.ElicitResult{Action: "accept", Content: map[string]any{"name": fmt.Sprint(name)}}
+}
+
+// answerAfter is a person who takes that long.
+func answerAfter(d time.Duration) elicitationHandler {
+	return func(ctx context.Context, _ *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
+		select {
+		case <-time.After(d):
+			return nameIs("Ada"), nil
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}
+
+// callerOf returns the user whose context ctx is, or "nobody".
+func callerOf(ctx context.Context) string {
+	if token, ok := ctx.Value(notebookTokenKey{}).(string); ok {
+		return notebookUserOf(token)
+	}
+	return "nobody"
+}
+
+func answerWithCaller(ctx context.Context, _ *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
+	return nameIs(callerOf(ctx)), nil
+}
+
+// recordAfterAsking calls a tool that asks the question n.
+func recordAfterAsking(ctx context.Context, m *cm.Manager, n int, opts ...cm.CallOption) error {
+	return callErr(ctx, m, "record", ts.Args{N: int64(n), Text: "ask"}, opts...)
+}
+
+// addAskApart adds a tool that asks after N seconds, on the shared stream, and never withdraws the question.
+func addAskApart(server *mcp.Server) *mcp.Server {
+	ts.Add(server, "ask-apart", func(_ context.Context, req *mcp.CallToolRequest, a ts.Args) (string, error) {
+		time.Sleep(time.Duration(a.N) * time.Second)
+		res, err := req.Session.Elicit(context.Background(), ts.Question("who?").Form())
+		if err != nil {
+			return "", err
+		}
+		return fmt.Sprint(res.Content["name"]), nil
+	})
+	return server
+}
+
+// acceptOnly makes the site refuse every token but the one that the result points to.
+func (w fakeWeb) acceptOnly(first string) *atomic.Value {
+	var valid atomic.Value
+	valid.Store(first)
+	w.Script(func(v *ts.Visit) {
+		if bearerTokenOf(v.Request) == valid.Load() {
+			v.Pass()
+		} else {
+			refuseBadToken(v, http.StatusUnauthorized)
+		}
+	})
+	return &valid
+}
+
+func TestAnswerAndCancellationCarryTheCallsToken(t *testing.T) {
+	eachProtocolInFakeTime(t, func(t *testing.T, w fakeWeb) {
+		addAskApart(w.server)
+		valid := w.acceptOnly("ann/1")
+		w.entry = answering(w.entry, answerAfter(time.Second))
+		m := w.serveUsers(t)
+		rotate := func(token string) context.Context {
+			valid.Store(token)
+			return withNotebookToken(t.Context(), token)
+		}
+		require.NoError(t, echoWithin(rotate("ann/1"), m, time.Second))
+		require.NoError(t, recordAfterAsking(rotate("ann/2"), m, 1))
+		if w.entry.ProtocolVersion == initializeVersion {
+			require.NoError(t, callErr(rotate("ann/3"), m, "ask-apart", ts.Args{}))
+		}
+		require.Error(t, callErr(rotate("ann/4"), m, "block", ts.Args{}, cm.WithTimeout(time.Second)))
+		time.Sleep(time.Second)
+		assert.Equal(t, 1, w.j.Count("cancelled"))
+	})
+}
+
+func TestAnswerThatOutlivesItsTokenGoesWithANewerOne(t *testing.T) {
+	t.Parallel()
+	inFakeTime(t, initializeVersion, nil, func(t *testing.T, w fakeWeb) {
+		valid := w.acceptOnly("ann/1")
+		w.entry = answering(w.entry, answerAfter(time.Minute))
+		m := w.serveUsers(t)
+		asked := aside(func() error { return recordAfterAsking(withNotebookToken(t.Context(), "ann/1"), m, 1) })
+		time.Sleep(time.Second)
+		valid.Store("ann/2")
+		require.NoError(t, echoWithin(withNotebookToken(t.Context(), "ann/2"), m, time.Second))
+		require.Error(t, echoWithin(withNotebookToken(t.Context(), "ann/forged"), m, time.Second))
+		assert.NoError(t, <-asked)
+	})
+}
+
+func TestAnswerGetsThroughABriefOutage(t *testing.T) {
+	t.Parallel()
+	inFakeTime(t, initializeVersion, nil, func(t *testing.T, w fakeWeb) {
+		start := time.Now()
+		w.Script(func(v *ts.Visit) {
+			if since := time.Since(start); since > time.Second && since < 5*time.Second {
+				v.Reply(http.StatusBadGateway, "text/plain", "")
+			} else {
+				v.Pass()
+			}
+		})
+		assert.NoError(t, recordAfterAsking(t.Context(), serve(t, answering(w.entry, answerAfter(2*time.Second))), 1))
+	})
+}
+
+func TestUnansweredQuestionsEndWithTheirCalls(t *testing.T) {
+	t.Parallel()
+	inFakeTime(t, initializeVersion, nil, func(t *testing.T, w fakeWeb) {
+		const calls = 70 // more than a server may have open with the client
+		addAskApart(w.server)
+		var ended atomic.Int32
+		m := serve(t, answering(w.entry, func(ctx context.Context, _ *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
+			if ended.Load() < calls {
+				<-ctx.Done()
+				ended.Add(1)
+			}
+			return nameIs("Ada"), ctx.Err()
+		}))
+		for n := range calls {
+			err := callErr(t.Context(), m, "ask-apart", ts.Args{}, cm.WithTimeout(time.Second))
+			requireClass(t, err, cm.ErrOutcomeUnknown, "handler had not answered")
+			synctest.Wait()
+			require.EqualValues(t, n+1, ended.Load())
+		}
+		assert.NoError(t, callErr(t.Context(), m, "ask-apart", ts.Args{}))
+		assert.Equal(t, 1, w.j.Count("connect"))
+	})
+}
+
+func TestQuestionOfNoCallEndsAfterTenMinutes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		server := ts.New(ts.NewJournal(t), nil)
+		m := serve(t, answering(cm.ServerEntry{Name: "s", Server: server, Policy: cm.Policy{IdleTimeout: -1}}, answerAfter(time.Hour)))
+		requireWorks(t, m)
+		start := time.Now()
+		for session := range server.Sessions() {
+			_, err := session.Elicit(t.Context(), ts.Question("who?").Form())
+			require.Error(t, err)
+		}
+		assert.Equal(t, 10*time.Minute, time.Since(start))
+	})
+}
+
+func TestHandlerIsToldWhoseQuestionItHas(t *testing.T) {
+	eachWay(t, allWays, func(t *testing.T, entry cm.ServerEntry, _ ts.Journal) {
+		const users = 4
+		entry = answering(entry, func(ctx context.Context, req *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
+			assert.Equal(t, "user"+req.Params.Message, callerOf(ctx))
+			return nameIs("Ada"), nil
+		})
+		shared := serve(t, entry)
+		for n := range users { // one at a time, so no Identity is needed
+			require.NoError(t, recordAfterAsking(asUser(t, n), shared, n))
+		}
+		entry.Identity = notebookIdentity
+		apart := serve(t, entry)
+		concurrently(5*users, func(i int) { assert.NoError(t, recordAfterAsking(asUser(t, i%users), apart, i%users)) })
+	})
+}
+
+func TestQuestionOnASharedStreamIsNeverGuessedAt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		heard := make(chan string, 10)
+		entry := cm.ServerEntry{Name: "s", Server: addAskApart(ts.New(ts.NewJournal(t), nil))}
+		m := serve(t, answering(entry, func(ctx context.Context, req *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
+			heard <- callerOf(ctx)
+			return answerWithCaller(ctx, req)
+		}))
+		askAfter := func(user int, seconds int64, limit time.Duration) error {
+			return callErr(asUser(t, user), m, "ask-apart", ts.Args{N: seconds}, cm.WithTimeout(limit))
+		}
+
+		concurrently(2, func(n int) { assert.NoError(t, askAfter(n, int64(n+1), 0)) })
+		assert.Equal(t, []string{"nobody", "user1"}, []string{<-heard, <-heard}, "two calls were running, and then one")
+
+		require.Error(t, askAfter(0, 5, time.Second))
+		require.NoError(t, askAfter(1, 10, 0))
+		assert.Equal(t, []string{"nobody", "nobody"}, []string{<-heard, <-heard}, "the first came from the call that was given up")
+
+		time.Sleep(10 * time.Minute)
+		require.NoError(t, askAfter(1, 0, 0))
+		assert.Equal(t, "user1", <-heard)
+	})
+}
+
+func TestDefaultTimeoutDoesNotCountAPersonsTime(t *testing.T) {
+	eachProtocolInFakeTime(t, func(t *testing.T, w fakeWeb) {
+		ts.Add(w.server, "ask-and-hang", func(ctx context.Context, req *mcp.CallToolRequest, _ ts.Args) (string, error) {
+			if ts.AnswerIn(req) == nil {
+				time.Sleep(20 * time.Second)
+				return "", ts.Question("who?")
+			}
+			<-ctx.Done()
+			return "", nil
+		})
+		m := serve(t, answering(w.entry, answerAfter(90*time.Second)))
+		require.NoError(t, recordAfterAsking(t.Context(), m, 1))
+
+		requireClass(t, recordAfterAsking(t.Context(), m, 2, cm.WithTimeout(time.Minute)), cm.ErrOutcomeUnknown, "WithTimeout", "handler had not answered")
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		defer cancel()
+		requireClass(t, recordAfterAsking(ctx, m, 3), cm.ErrOutcomeUnknown, "handler had not answered")
+
+		start := time.Now()
+		err := callErr(t.Context(), m, "ask-and-hang", ts.Args{})
+		requireClass(t, err, cm.ErrOutcomeUnknown, "CallTimeout")
+		assert.NotContains(t, err.Error(), "handler")
+		assert.Equal(t, 150*time.Second, time.Since(start))
+	})
+}
+
+func TestCallersKeysForTheClientAndProtocolAreDropped(t *testing.T) {
+	eachWay(t, []way{viaHTTP, viaStateless, viaMemory, viaMemory.stateless()}, func(t *testing.T, entry cm.ServerEntry, _ ts.Journal) {
+		m := serve(t, entry)
+		meta := mcp.Meta{
+			mcp.MetaKeyProtocolVersion: "2099-01-01", mcp.MetaKeyClientInfo: map[string]any{"name": "upstream"},
+			mcp.MetaKeyClientCapabilities: map[string]any{"upstream": true}, mcp.MetaKeyLogLevel: "error", "own": "kept",
+		}
+		managed, err := call(t.Context(), m, "params", ts.Args{}, cm.WithMeta(meta))
+		require.NoError(t, err)
+		session, err := m.Client(t.Context(), "s")
+		require.NoError(t, err)
+		res, err := session.CallTool(t.Context(), &mcp.CallToolParams{Name: "params", Arguments: ts.Args{}, Meta: meta})
+		require.NoError(t, err)
+		assert.JSONEq(t, managed, res.Content[0].(*mcp.TextContent).Text)
+		assert.NotRegexp(t, "2099|upstream", managed)
+		assert.Regexp(t, `logLevel":"error".*"own":"kept"`, managed)
+		assert.Len(t, meta, 5, "the caller's map was changed")
+	})
+}
+
+func TestCompleteTakesAStatelessCallersParams(t *testing.T) {
+	t.Parallel()
+	info := &mcp.Implementation{Name: "test"}
+	neighbour, _ := httpEntry(t, mcp.NewServer(info, &mcp.ServerOptions{
+		CompletionHandler: func(context.Context, *mcp.CompleteRequest) (*mcp.CompleteResult, error) {
+			return &mcp.CompleteResult{Completion: mcp.CompletionResultDetails{Values: []string{"Ada"}}}, nil
+		},
+	}), initializeVersion, mcp.StreamableHTTPOptions{})
+	neighbours := serve(t, neighbour)
+	m := serve(t, cm.ServerEntry{Name: "s", ProtocolVersion: statelessVersion, Server: mcp.NewServer(info, &mcp.ServerOptions{
+		CompletionHandler: func(ctx context.Context, req *mcp.CompleteRequest) (*mcp.CompleteResult, error) {
+			return neighbours.Complete(ctx, "s", req.Params)
+		},
+	})})
+	res, err := m.Complete(t.Context(), "s", &mcp.CompleteParams{
+		Ref: &mcp.CompleteReference{Type: "ref/prompt", Name: "greet"}, Argument: mcp.CompleteParamsArgument{Name: "name"},
+	})
+	require.NoError(t, err)
+	assert.Equal(t, []string{"Ada"}, res.Completion.Values)
+}
+
+func TestDeclaredCapabilityChoosesTheProtocolAsItsHandlerDoes(t *testing.T) {
+	t.Parallel()
+	entry, _ := httpEntry(t, ts.New(ts.NewJournal(t), nil), "", mcp.StreamableHTTPOptions{Stateless: true})
+	entry.ClientOptions = &mcp.ClientOptions{Capabilities: &mcp.ClientCapabilities{RootsV2: new(mcp.RootCapabilities)}} //nolint:staticcheck // still works
+	session, err := serve(t, entry).Client(t.Context(), "s")
+	require.NoError(t, err)
+	assert.Equal(t, statelessVersion, session.InitializeResult().ProtocolVersion)
+}
