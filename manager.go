@@ -17,6 +17,7 @@ import (
 	"github.com/mcp-suite/clientmanager/internal/pool"
 	"github.com/mcp-suite/clientmanager/internal/progress"
 	"github.com/mcp-suite/clientmanager/internal/queue"
+	"github.com/mcp-suite/clientmanager/internal/relay"
 	"github.com/mcp-suite/clientmanager/internal/wait"
 )
 
@@ -101,6 +102,9 @@ func send[R mcp.Result](ctx context.Context, m *Manager, req *Request, c *call) 
 	}
 	if err := c.setMeta(ctx, req.Params); err != nil {
 		return none, errorFor(req, err)
+	}
+	if c.onProgress == nil && c.meta["progressToken"] == nil {
+		c.onProgress = relay.Progress(ctx)
 	}
 	if c.onProgress != nil {
 		c.Progress = progress.NewCallback(c.onProgress)

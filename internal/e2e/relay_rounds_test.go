@@ -1,0 +1,185 @@
+package e2e
+
+import (
+	"context"
+	"net/http"
+	"runtime"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/auth"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	cm "github.com/mcp-suite/clientmanager"
+	ts "github.com/mcp-suite/clientmanager/internal/testserver"
+)
+
+// These tests make the rounds of a caller on the stateless protocol by hand.
+
+// byHand returns a session that can be asked, and leaves the next round to the test.
+func byHand(ctx context.Context, t *testing.T, entry cm.ServerEntry) *mcp.ClientSession {
+	entry.ProtocolVersion, entry.Policy.IdleTimeout = statelessVersion, -1
+	entry.ClientOptions = &mcp.ClientOptions{Capabilities: formsAndURLs, MultiRoundTrip: &mcp.MultiRoundTripOptions{Disabled: true}}
+	session, err := serve(t, entry).Client(ctx, "s")
+	require.NoError(t, err)
+	return session
+}
+
+// firstRound calls a tool, and returns the params of the round that answers its question.
+func firstRound(t *testing.T, session *mcp.ClientSession, tool string, n int64) mcp.CallToolParams {
+	params := mcp.CallToolParams{Name: tool, Arguments: ts.Args{Text: "ann", N: n}}
+	res, err := session.CallTool(t.Context(), &params)
+	require.NoError(t, err)
+	require.Len(t, res.InputRequests, 1)
+	params.RequestState, params.InputResponses = res.RequestState, mcp.InputResponseMap{}
+	for key := range res.InputRequests {
+		params.InputResponses[key] = nameIs("Ada")
+	}
+	return params
+}
+
+func textOfRound(t *testing.T, session *mcp.ClientSession, params mcp.CallToolParams) string {
+	res, err := session.CallTool(t.Context(), &params)
+	if err != nil {
+		return err.Error()
+	}
+	require.NotEmpty(t, res.Content)
+	return res.Content[0].(*mcp.TextContent).Text
+}
+
+func TestHandlerRunsOnceWhateverIsDoneWithItsState(t *testing.T) {
+	const unknown = "the requestState is unknown"
+	for _, knownBy := range []string{"session", "header", "user ID"} {
+		t.Run(knownBy, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				c := newChain(t, statelessVersion, statelessVersion)
+				connect := func(server *mcp.Server, token string) *mcp.ClientSession {
+					if knownBy == "session" {
+						return byHand(t.Context(), t, inMemory(server, ""))
+					}
+					handler := ts.Handler(server, &mcp.StreamableHTTPOptions{Stateless: true})
+					if knownBy == "user ID" {
+						handler = auth.RequireBearerToken(func(_ context.Context, token string, _ *http.Request) (*auth.TokenInfo, error) {
+							return &auth.TokenInfo{UserID: notebookUserOf(token), Expiration: time.Now().Add(time.Hour)}, nil
+						}, nil)(handler)
+					}
+					site := ts.NewMemorySite(t, func() http.Handler { return handler })
+					entry := cm.ServerEntry{Name: "s", URL: site.URL, HTTPClient: site.Client(), Headers: map[string]string{"Authorization": "Bearer " + token}}
+					return byHand(t.Context(), t, entry)
+				}
+				replica, _ := newMiddle(t, c.j, inMemory(c.greeter, statelessVersion))
+				ann := connect(c.middle, "ann/1")
+
+				next := firstRound(t, ann, "greet", 1)
+				assert.Contains(t, textOfRound(t, connect(c.middle, "bob/1"), next), unknown)
+				assert.Contains(t, textOfRound(t, connect(replica, "ann/1"), next), unknown)
+				for _, state := range []string{"", "x", next.RequestState + "x", next.RequestState[1:], next.RequestState[:len(next.RequestState)-1]} {
+					mangled := next
+					mangled.RequestState = state
+					assert.Contains(t, textOfRound(t, ann, mangled), unknown)
+				}
+				otherTool := next
+				otherTool.Name = "other"
+				assert.Contains(t, textOfRound(t, ann, otherTool), unknown)
+
+				unanswered := next
+				unanswered.InputResponses = nil
+				again, err := ann.CallTool(t.Context(), &unanswered)
+				require.NoError(t, err)
+				require.Len(t, again.InputRequests, 1, "a question without an answer is asked again")
+				assert.Contains(t, textOfRound(t, ann, next), unknown)
+
+				next.RequestState = again.RequestState
+				if knownBy == "user ID" {
+					ann = connect(c.middle, "ann/2")
+				}
+				var resumed atomic.Int32
+				concurrently(8, func(int) {
+					if textOfRound(t, ann, next) == "ann accept Ada" {
+						resumed.Add(1)
+					}
+				})
+				assert.EqualValues(t, 1, resumed.Load())
+
+				late := firstRound(t, ann, "greet", 2)
+				time.Sleep(10*time.Minute + time.Second)
+				assert.Contains(t, textOfRound(t, ann, late), unknown)
+				assert.Equal(t, []int{1, 2}, c.j.Numbers("ran"))
+				assert.Equal(t, 2, c.j.Count("ended"))
+			})
+		})
+	}
+}
+
+func TestAnswerMustFitItsForm(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		session := byHand(t.Context(), t, newChain(t, statelessVersion, statelessVersion).entry)
+		next := firstRound(t, session, "greet", 1)
+		for key := range next.InputResponses {
+			next.InputResponses[key] = &mcp.ElicitResult{Action: "accept", Content: map[string]any{"name": 7}}
+		}
+		assert.Contains(t, textOfRound(t, session, next), "does not fit the question")
+	})
+}
+
+// The handler's own state here is one that another server's Relay has made.
+func TestHandlersOwnStatePassesThrough(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newChain(t, statelessVersion, statelessVersion)
+		inner := byHand(t.Context(), t, c.entry)
+		proxy := mcp.NewServer(&mcp.Implementation{Name: "proxy"}, nil)
+		proxy.AddReceivingMiddleware(cm.Relay)
+		proxy.AddTool(&mcp.Tool{Name: "greet", InputSchema: map[string]any{"type": "object"}},
+			func(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+				p := req.Params
+				return inner.CallTool(ctx, &mcp.CallToolParams{Name: p.Name, Arguments: p.Arguments, InputResponses: p.InputResponses, RequestState: p.RequestState})
+			})
+		greeting, err := call(t.Context(), serve(t, answering(inMemory(proxy, statelessVersion), answerAfter(0))), "greet", ts.Args{Text: "ann"})
+		require.NoError(t, err)
+		assert.Equal(t, "ann accept Ada", greeting)
+		assert.Len(t, c.j.Numbers("ran"), 1)
+	})
+}
+
+func TestCallersWhoWalkAwayLeaveNothingBehind(t *testing.T) {
+	const callers = 10_000 // as many as may wait
+	inUse := func() (goroutines int, heap int64) {
+		synctest.Wait()
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.GC()
+		runtime.ReadMemStats(&stats)
+		return runtime.NumGoroutine(), int64(stats.HeapAlloc)
+	}
+	synctest.Test(t, func(t *testing.T) {
+		server := mcp.NewServer(&mcp.Implementation{Name: "middle"}, nil)
+		server.AddReceivingMiddleware(cm.Relay)
+		neighbour := answering(inMemory(newGreeter(ts.NewJournal(t)), statelessVersion), cm.AskCaller)
+		neighbour.Policy.IdleTimeout = -1
+		neighbours := serve(t, neighbour)
+		ts.Add(server, "greet", func(ctx context.Context, _ *mcp.CallToolRequest, a ts.Args) (string, error) {
+			return call(ctx, neighbours, "greet", a)
+		})
+		session := byHand(t.Context(), t, inMemory(server, ""))
+		require.Equal(t, "ann accept Ada", textOfRound(t, session, firstRound(t, session, "greet", 0)))
+		goroutinesBefore, heapBefore := inUse()
+
+		for range callers {
+			firstRound(t, session, "greet", 0)
+		}
+		assert.Contains(t, textOfRound(t, session, mcp.CallToolParams{Name: "greet", Arguments: ts.Args{}}), "too many handlers")
+		goroutinesWaiting, heapWaiting := inUse()
+		time.Sleep(10 * time.Minute)
+		goroutines, heap := inUse()
+		t.Logf("waiting: %d more goroutines, %d KiB; afterwards: %d, %d KiB",
+			goroutinesWaiting-goroutinesBefore, (heapWaiting-heapBefore)>>10, goroutines-goroutinesBefore, (heap-heapBefore)>>10)
+		assert.LessOrEqual(t, goroutines, goroutinesBefore)
+		// The runtime keeps a record of under 1 KiB for each goroutine that it has had at once.
+		assert.Less(t, heap-heapBefore, int64(goroutinesWaiting-goroutinesBefore)<<10)
+		assert.Equal(t, "ann accept Ada", textOfRound(t, session, firstRound(t, session, "greet", 0)))
+	})
+}

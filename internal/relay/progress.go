@@ -1,0 +1,53 @@
+package relay
+
+import (
+	"context"
+	"math"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+)
+
+// A progressSum adds up the progress of all the calls that one handler makes.
+type progressSum struct {
+	progress, total float64
+	sent            float64 // the latest number that the caller was given
+	anySent         bool
+}
+
+// Progress returns the function that passes one call's progress on to the caller that
+// ctx names. It is nil if there is no caller, or the caller wants none.
+func Progress(ctx context.Context) func(*mcp.ProgressNotificationParams) {
+	c, ok := ctx.Value(callerKey{}).(*caller)
+	if !ok || progressToken(c.first) == nil {
+		return nil
+	}
+	var progress, total float64 // this call's share of the sum
+	return func(p *mcp.ProgressNotificationParams) {
+		// The lock is held while sending, so that the numbers arrive in order.
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		sum := &c.progress
+		sum.progress, progress = sum.progress-progress+p.Progress, p.Progress
+		sum.total, total = sum.total-total+max(p.Total, p.Progress), max(p.Total, p.Progress)
+		if c.round.req == nil || progressToken(c.round.req) == nil {
+			return
+		}
+		next := &mcp.ProgressNotificationParams{ProgressToken: progressToken(c.round.req), Progress: sum.progress, Message: p.Message}
+		if sum.anySent { // the specification wants each number to be above the last
+			next.Progress = max(next.Progress, math.Nextafter(sum.sent, math.Inf(1)))
+		}
+		if p.Total > 0 {
+			next.Total = max(sum.total, next.Progress)
+		}
+		sum.sent, sum.anySent = next.Progress, true
+		// The call goes on even if the caller is no longer listening.
+		_ = c.round.req.GetSession().(*mcp.ServerSession).NotifyProgress(c.round.ctx, next)
+	}
+}
+
+func progressToken(req mcp.Request) any {
+	if !mcp.HasParams(req) {
+		return nil
+	}
+	return req.GetParams().GetMeta()["progressToken"]
+}

@@ -1,0 +1,135 @@
+// Package relay lets the calls that a server's handler makes reach the handler's own
+// caller, with their questions and their progress.
+//
+// A caller on the older protocol is asked by a request. One on the stateless protocol
+// can only be asked in a result, so its handler outlives the request: see rounds.go.
+package relay
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+)
+
+const statelessVersion = "2026-07-28"
+
+var (
+	errNobody = errors.New("there is nobody to ask: call with the context of a handler whose server has the Relay middleware; " +
+		"if callers share a session with the server that asked, give its entry an Identity or ProtocolVersion " + statelessVersion)
+	errAnswered = errors.New("there is nobody to ask: the caller's request has been answered")
+)
+
+// A serverRequest is any of the SDK's generic ServerRequests.
+type serverRequest interface {
+	mcp.Request
+	ProtocolVersion() string
+	ClientCapabilities() *mcp.ClientCapabilities
+}
+
+// A caller is the client whose request a handler is serving.
+type caller struct {
+	first serverRequest
+	job   *job // nil unless the caller is asked in results
+
+	mu       sync.Mutex
+	round    round // the request that is open now; zero if there is none
+	progress progressSum
+}
+
+// A round is one request of a caller's.
+type round struct {
+	ctx context.Context // by which the SDK finds the request's stream
+	req mcp.Request
+}
+
+type callerKey struct{}
+
+// Middleware returns next with a caller in the context of each request.
+func Middleware(next mcp.MethodHandler) mcp.MethodHandler {
+	waiting := new(waitingRoom)
+	return func(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
+		first, ok := req.(serverRequest)
+		if !ok || strings.HasPrefix(method, "notifications/") {
+			return next(ctx, method, req)
+		}
+		c := &caller{first: first}
+		handle := func(ctx context.Context) (mcp.Result, error) {
+			return next(context.WithValue(ctx, callerKey{}, c), method, req)
+		}
+		if fields, ok := roundFieldsOf(req); ok && c.isStateless() {
+			return waiting.serve(round{ctx, req}, fields, c, handle)
+		}
+		return c.serveAtOnce(round{ctx, req}, handle)
+	}
+}
+
+// serveAtOnce runs a handler that will not outlive its request.
+func (c *caller) serveAtOnce(r round, handle handler) (mcp.Result, error) {
+	c.setRound(r)
+	defer c.setRound(round{})
+	return handle(r.ctx)
+}
+
+func (c *caller) isStateless() bool { return c.first.ProtocolVersion() >= statelessVersion }
+
+func (c *caller) setRound(r round) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.round = r
+}
+
+// elicitation returns what the caller can be asked, or nil.
+func (c *caller) elicitation() *mcp.ElicitationCapabilities {
+	if declared := c.first.ClientCapabilities(); declared != nil {
+		return declared.Elicitation
+	}
+	return nil
+}
+
+// Ask puts a question to the caller that ctx names.
+func Ask(ctx context.Context, params *mcp.ElicitParams) (*mcp.ElicitResult, error) {
+	c, ok := ctx.Value(callerKey{}).(*caller)
+	if !ok {
+		return nil, errNobody
+	}
+	question := *params
+	question.Meta = nil // it is about the neighbour's request, and not about the caller's
+	isURL := question.Mode == "url" || question.Mode == "" && question.URL != ""
+	if isURL && question.ElicitationID == "" && !c.isStateless() {
+		question.ElicitationID = rand.Text() // only the older protocol has one
+	}
+	if err := c.refusal(isURL); err != nil {
+		return nil, fmt.Errorf("the caller cannot be asked: %w", err)
+	}
+	if c.job != nil {
+		return c.job.ask(ctx, &question)
+	}
+	c.mu.Lock()
+	isOpen := c.round.req != nil
+	c.mu.Unlock()
+	if !isOpen {
+		return nil, errAnswered
+	}
+	return c.first.GetSession().(*mcp.ServerSession).Elicit(ctx, &question)
+}
+
+// refusal returns why the caller cannot take a question, or nil.
+func (c *caller) refusal(isURL bool) error {
+	switch can := c.elicitation(); {
+	case can == nil:
+		return errors.New("it has not declared the elicitation capability; give it an ElicitationHandler, " +
+			"and if this server is Stateless, have it use protocol " + statelessVersion)
+	case isURL && can.URL == nil:
+		return errors.New("it takes no questions with a URL; declare Elicitation.URL in its capabilities")
+	case !isURL && can.Form == nil && can.URL != nil:
+		return errors.New("it takes no forms; declare Elicitation.Form in its capabilities")
+	case c.isStateless() && c.job == nil:
+		return errors.New("on protocol " + statelessVersion + ", only tools/call, resources/read and prompts/get can ask")
+	}
+	return nil
+}

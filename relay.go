@@ -1,0 +1,40 @@
+package clientmanager
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcp-suite/clientmanager/internal/relay"
+)
+
+// Relay is server middleware. It lets the calls that a handler makes with its context
+// reach that handler's own caller:
+//
+//	server.AddReceivingMiddleware(clientmanager.Propagate, clientmanager.Relay)
+//	entry.ClientOptions = &mcp.ClientOptions{ElicitationHandler: clientmanager.AskCaller}
+//
+// A neighbour's question then goes to the caller, through [AskCaller]. So does its
+// progress, if the caller asked for progress and the call has no [WithProgress].
+//
+// A caller on protocol 2026-07-28 gets the question as an input_required result. The
+// handler waits for the caller's next request, for up to ten minutes, and runs only once.
+// That request must reach the same *mcp.Server in the same process.
+func Relay(next mcp.MethodHandler) mcp.MethodHandler { return relay.Middleware(next) }
+
+// AskCaller puts a question to the client whose request is being served under [Relay].
+// It is an ElicitationHandler, and a tool handler may also call it with its own context.
+//
+// It fails at once if ctx names no caller, or if the caller cannot take the question.
+func AskCaller(ctx context.Context, req *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
+	if req == nil || req.Params == nil {
+		return nil, errors.New("clientmanager: AskCaller needs a request with Params")
+	}
+	res, err := relay.Ask(ctx, req.Params)
+	if err != nil {
+		return nil, fmt.Errorf("clientmanager: %w", err)
+	}
+	return res, nil
+}
