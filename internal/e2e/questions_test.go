@@ -248,7 +248,7 @@ func TestCallersKeysForTheClientAndProtocolAreDropped(t *testing.T) {
 		m := serve(t, entry)
 		meta := mcp.Meta{
 			mcp.MetaKeyProtocolVersion: "2099-01-01", mcp.MetaKeyClientInfo: map[string]any{"name": "upstream"},
-			mcp.MetaKeyClientCapabilities: map[string]any{"upstream": true}, mcp.MetaKeyLogLevel: "error", "own": "kept",
+			mcp.MetaKeyClientCapabilities: map[string]any{"upstream": true}, mcp.MetaKeyLogLevel: "error", "own": "kept", //nolint:staticcheck // logging still works
 		}
 		managed, err := call(t.Context(), m, "params", ts.Args{}, cm.WithMeta(meta))
 		require.NoError(t, err)

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+	"weak"
 
 	"github.com/modelcontextprotocol/go-sdk/auth"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -30,8 +31,8 @@ func byHand(ctx context.Context, t *testing.T, entry cm.ServerEntry) *mcp.Client
 }
 
 // firstRound calls a tool, and returns the params of the round that answers its question.
-func firstRound(t *testing.T, session *mcp.ClientSession, tool string, n int64) mcp.CallToolParams {
-	params := mcp.CallToolParams{Name: tool, Arguments: ts.Args{Text: "ann", N: n}}
+func firstRound(t *testing.T, session *mcp.ClientSession, n int64) mcp.CallToolParams {
+	params := mcp.CallToolParams{Name: "greet", Arguments: ts.Args{Text: "ann", N: n}}
 	res, err := session.CallTool(t.Context(), &params)
 	require.NoError(t, err)
 	require.Len(t, res.InputRequests, 1)
@@ -74,7 +75,7 @@ func TestHandlerRunsOnceWhateverIsDoneWithItsState(t *testing.T) {
 				replica, _ := newMiddle(t, c.j, inMemory(c.greeter, statelessVersion))
 				ann := connect(c.middle, "ann/1")
 
-				next := firstRound(t, ann, "greet", 1)
+				next := firstRound(t, ann, 1)
 				assert.Contains(t, textOfRound(t, connect(c.middle, "bob/1"), next), unknown)
 				assert.Contains(t, textOfRound(t, connect(replica, "ann/1"), next), unknown)
 				for _, state := range []string{"", "x", next.RequestState + "x", next.RequestState[1:], next.RequestState[:len(next.RequestState)-1]} {
@@ -105,7 +106,7 @@ func TestHandlerRunsOnceWhateverIsDoneWithItsState(t *testing.T) {
 				})
 				assert.EqualValues(t, 1, resumed.Load())
 
-				late := firstRound(t, ann, "greet", 2)
+				late := firstRound(t, ann, 2)
 				time.Sleep(10*time.Minute + time.Second)
 				assert.Contains(t, textOfRound(t, ann, late), unknown)
 				assert.Equal(t, []int{1, 2}, c.j.Numbers("ran"))
@@ -118,7 +119,7 @@ func TestHandlerRunsOnceWhateverIsDoneWithItsState(t *testing.T) {
 func TestAnswerMustFitItsForm(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		session := byHand(t.Context(), t, newChain(t, statelessVersion, statelessVersion).entry)
-		next := firstRound(t, session, "greet", 1)
+		next := firstRound(t, session, 1)
 		for key := range next.InputResponses {
 			next.InputResponses[key] = &mcp.ElicitResult{Action: "accept", Content: map[string]any{"name": 7}}
 		}
@@ -161,25 +162,32 @@ func TestCallersWhoWalkAwayLeaveNothingBehind(t *testing.T) {
 		neighbour := answering(inMemory(newGreeter(ts.NewJournal(t)), statelessVersion), cm.AskCaller)
 		neighbour.Policy.IdleTimeout = -1
 		neighbours := serve(t, neighbour)
-		ts.Add(server, "greet", func(ctx context.Context, _ *mcp.CallToolRequest, a ts.Args) (string, error) {
+		requests := make(chan weak.Pointer[mcp.CallToolRequest], callers+3)
+		ts.Add(server, "greet", func(ctx context.Context, req *mcp.CallToolRequest, a ts.Args) (string, error) {
+			requests <- weak.Make(req) // which the context of each call and question leads to
 			return call(ctx, neighbours, "greet", a)
 		})
 		session := byHand(t.Context(), t, inMemory(server, ""))
-		require.Equal(t, "ann accept Ada", textOfRound(t, session, firstRound(t, session, "greet", 0)))
+		require.Equal(t, "ann accept Ada", textOfRound(t, session, firstRound(t, session, 0)))
 		goroutinesBefore, heapBefore := inUse()
 
 		for range callers {
-			firstRound(t, session, "greet", 0)
+			firstRound(t, session, 0)
 		}
 		assert.Contains(t, textOfRound(t, session, mcp.CallToolParams{Name: "greet", Arguments: ts.Args{}}), "too many handlers")
 		goroutinesWaiting, heapWaiting := inUse()
 		time.Sleep(10 * time.Minute)
-		goroutines, heap := inUse()
+		goroutines, _ := inUse()
+		time.Sleep(2 * time.Minute) // the runtime may hold a stopped timer, such as a call's timeout, until it is due
+		_, heap := inUse()
 		t.Logf("waiting: %d more goroutines, %d KiB; afterwards: %d, %d KiB",
 			goroutinesWaiting-goroutinesBefore, (heapWaiting-heapBefore)>>10, goroutines-goroutinesBefore, (heap-heapBefore)>>10)
 		assert.LessOrEqual(t, goroutines, goroutinesBefore)
-		// The runtime keeps a record of under 1 KiB for each goroutine that it has had at once.
-		assert.Less(t, heap-heapBefore, int64(goroutinesWaiting-goroutinesBefore)<<10)
-		assert.Equal(t, "ann accept Ada", textOfRound(t, session, firstRound(t, session, "greet", 0)))
+		// The heap does not go back all the way, because the runtime keeps a record for each
+		// goroutine that it has had at once.
+		for len(requests) > 0 {
+			require.Nil(t, (<-requests).Value(), "a request is still in memory")
+		}
+		assert.Equal(t, "ann accept Ada", textOfRound(t, session, firstRound(t, session, 0)))
 	})
 }
