@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/auth"
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcp-suite/clientmanager"
@@ -35,6 +36,15 @@ func asUser(lookUp func(ctx context.Context, user string) (token string, err err
 	}
 }
 
+// relayQuestions is the ClientOptions of a neighbour. Its questions go to the user whose
+// call caused them.
+var relayQuestions = &mcp.ClientOptions{
+	ElicitationHandler: clientmanager.AskCaller,
+	Capabilities: &mcp.ClientCapabilities{Elicitation: &mcp.ElicitationCapabilities{
+		Form: &mcp.FormElicitationCapabilities{}, URL: &mcp.URLElicitationCapabilities{},
+	}},
+}
+
 type gateway struct {
 	neighbours *clientmanager.Manager
 	server     *mcp.Server
@@ -46,7 +56,7 @@ func newGateway(ctx context.Context, neighbours *clientmanager.Manager, verify a
 	g := &gateway{neighbours, mcp.NewServer(&mcp.Implementation{Name: "gateway", Version: "1.0.0"}, &mcp.ServerOptions{
 		Capabilities: &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{ListChanged: true}}, // though it has none yet
 	})}
-	g.server.AddReceivingMiddleware(clientmanager.Propagate)
+	g.server.AddReceivingMiddleware(clientmanager.Propagate, clientmanager.Relay)
 	for _, name := range neighbours.RegisteredServers() {
 		go g.follow(context.WithValue(ctx, userKey{}, serviceAccount), name)
 	}
@@ -56,9 +66,10 @@ func newGateway(ctx context.Context, neighbours *clientmanager.Manager, verify a
 	return mux
 }
 
-// follow offers each tool of a neighbour as "neighbour.tool".
+// follow offers each tool of a neighbour as "neighbour.tool", until the neighbour is unregistered.
 func (g *gateway) follow(ctx context.Context, neighbour string) {
 	var offered []string
+	defer func() { g.server.RemoveTools(offered...) }()
 	for tools, err := range g.neighbours.WatchTools(ctx, neighbour) {
 		if err != nil { // the tools stay, and their calls say that the neighbour is down
 			slog.Warn("cannot list a neighbour's tools", "error", err)
@@ -89,20 +100,18 @@ func (g *gateway) offer(tool *mcp.Tool, handler mcp.ToolHandler) (added bool) {
 }
 
 // forward returns a handler that calls a neighbour's tool as the user who is calling it.
+// Relay passes on the tool's questions and progress.
 func (g *gateway) forward(neighbour, tool string) mcp.ToolHandler {
 	return func(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
-		var opts []clientmanager.CallOption
-		if token := req.Params.GetProgressToken(); token != nil {
-			opts = append(opts, clientmanager.WithProgress(func(p *mcp.ProgressNotificationParams) {
-				// The call goes on even if the user is no longer listening.
-				_ = req.Session.NotifyProgress(ctx, &mcp.ProgressNotificationParams{
-					ProgressToken: token, Progress: p.Progress, Total: p.Total, Message: p.Message,
-				})
-			}))
-		}
 		asCaller := context.WithValue(ctx, userKey{}, req.Extra.TokenInfo.UserID)
-		res, err := g.neighbours.CallTool(asCaller, neighbour, tool, req.Params.Arguments, opts...)
-		if err != nil {
+		res, err := g.neighbours.CallTool(asCaller, neighbour, tool, req.Params.Arguments)
+		var refusal *jsonrpc.Error
+		switch {
+		case err == nil:
+			delete(res.Meta, mcp.MetaKeyServerInfo) // the answer is the gateway's now
+		case errors.As(err, &refusal) && !errors.Is(err, clientmanager.ErrUnavailable) && !errors.Is(err, clientmanager.ErrOutcomeUnknown):
+			return nil, refusal // with its data, which may hold a URL at which to sign in
+		default:
 			res = new(mcp.CallToolResult)
 			res.SetError(err) // Propagate marks the result if the tool may have run
 		}

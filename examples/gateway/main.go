@@ -68,7 +68,8 @@ func main() {
 func run(ctx context.Context, out io.Writer) error {
 	neighbours := clientmanager.New(nil)
 	defer neighbours.Close()
-	if err := neighbours.Register(clientmanager.ServerEntry{Name: "notes", Server: newNotes(), Identity: asUser(notesToken)}); err != nil {
+	notes := clientmanager.ServerEntry{Name: "notes", Server: newNotes(), Identity: asUser(notesToken), ClientOptions: relayQuestions}
+	if err := neighbours.Register(notes); err != nil {
 		return err
 	}
 	site := httptest.NewServer(newGateway(ctx, neighbours, verifyUser)) // use an http.Server of your own

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -10,12 +11,14 @@ import (
 	"testing"
 	"time"
 
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/mcp-suite/clientmanager"
 	"github.com/mcp-suite/clientmanager/clientmanagertest"
+	"github.com/mcp-suite/clientmanager/internal/testserver"
 )
 
 func TestStory(t *testing.T) {
@@ -26,15 +29,20 @@ func TestStory(t *testing.T) {
 }
 
 type deployment struct {
-	notes *clientmanagertest.Server
-	site  *httptest.Server
-	users *clientmanager.Manager // has an entry for each user
+	notes      *clientmanagertest.Server
+	neighbours *clientmanager.Manager
+	site       *httptest.Server
+	users      *clientmanager.Manager // has an entry for each user
 }
 
 func deploy(t *testing.T, notes *mcp.Server) deployment {
 	t.Parallel()
-	neighbours, d := clientmanager.New(nil), deployment{users: clientmanager.New(nil)}
-	require.NoError(t, neighbours.Register(clientmanager.ServerEntry{Name: "notes", Server: notes, Identity: asUser(notesToken)}))
+	neighbours := clientmanager.New(nil)
+	d := deployment{neighbours: neighbours, users: clientmanager.New(nil)}
+	require.NoError(t, neighbours.Register(clientmanager.ServerEntry{
+		Name: "notes", Server: notes, Identity: asUser(notesToken), ClientOptions: relayQuestions,
+		ProtocolVersion: "2026-07-28", // on which each result names its server
+	}))
 	d.notes = clientmanagertest.Serve(t, neighbours, "notes", notes)
 	d.site = httptest.NewServer(newGateway(t.Context(), neighbours, verifyUser))
 	t.Cleanup(func() {
@@ -43,7 +51,11 @@ func deploy(t *testing.T, notes *mcp.Server) deployment {
 		neighbours.Close()
 	})
 	for _, user := range []string{"ann", "bob", "cy", "stranger"} {
-		require.NoError(t, d.users.Register(signIn(user, d.site.URL)))
+		entry := signIn(user, d.site.URL)
+		entry.ClientOptions = &mcp.ClientOptions{ElicitationHandler: func(context.Context, *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
+			return &mcp.ElicitResult{Action: "accept", Content: map[string]any{"name": user}}, nil
+		}}
+		require.NoError(t, d.users.Register(entry))
 	}
 	d.awaitTools(t, "notes.read")
 	return d
@@ -105,6 +117,47 @@ func TestToolsAreKeptInStep(t *testing.T) {
 	notes.RemoveTools("read") // nobody is there to be told
 	d.notes.Start()
 	d.awaitTools(t, "notes.add")
+
+	require.NoError(t, d.neighbours.Unregister(t.Context(), "notes"))
+	d.awaitTools(t)
+}
+
+func TestEachUserGetsTheirOwnQuestions(t *testing.T) {
+	notes := newNotes()
+	testserver.Add(notes, "read", func(_ context.Context, req *mcp.CallToolRequest, _ testserver.Args) (string, error) {
+		if answer := testserver.AnswerIn(req); answer != nil {
+			return fmt.Sprint(req.Extra.Header.Get("Authorization"), " is ", answer.Content["name"]), nil
+		}
+		return "", testserver.Question("Who are you?")
+	})
+	d := deploy(t, notes)
+	var calls sync.WaitGroup
+	for _, user := range slices.Repeat([]string{"ann", "bob"}, 10) {
+		calls.Go(func() {
+			note, err := d.read(t, user)
+			assert.NoError(t, err)
+			assert.Equal(t, "Bearer "+user+"-at-notes is "+user, note)
+		})
+	}
+	calls.Wait()
+}
+
+func TestErrorKeepsItsDataAndResultDropsItsServer(t *testing.T) {
+	notes := newNotes()
+	d := deploy(t, notes)
+	res, err := d.users.CallTool(t.Context(), "ann", "notes.read", nil)
+	require.NoError(t, err)
+	assert.NotContains(t, res.Meta, mcp.MetaKeyServerInfo)
+
+	const data = `{"elicitations":[{"mode":"url","url":"https://example.com/sign-in"}]}`
+	testserver.Add(notes, "read", func(context.Context, *mcp.CallToolRequest, testserver.Args) (string, error) {
+		return "", &jsonrpc.Error{Code: -32042, Message: "sign in first", Data: []byte(data)}
+	})
+	_, err = d.read(t, "ann")
+	var refusal *jsonrpc.Error
+	require.ErrorAs(t, err, &refusal)
+	assert.EqualValues(t, -32042, refusal.Code)
+	assert.JSONEq(t, data, string(refusal.Data))
 }
 
 func TestAToolWithABadSchemaIsLeftOut(t *testing.T) {
