@@ -1,6 +1,7 @@
 // Suite runs an agile-metrics MCP server whose velocity tool calls three other
 // servers: one over HTTP, one as a child process and one in memory. It then stops
-// and restarts the HTTP one, to show what a caller sees.
+// and restarts the HTTP one, to show what a caller sees. At the end, that server
+// asks a question, which travels through agile-metrics to the client.
 //
 // The environment can override where the neighbours are:
 //
@@ -52,8 +53,9 @@ func run(ctx context.Context, out io.Writer) error {
 	// agile-metrics names its neighbours once. Nothing is started yet.
 	neighbours := clientmanager.New(&clientmanager.Options{Logger: slog.New(slog.DiscardHandler)})
 	defer neighbours.Close()
+	askCaller := &mcp.ClientOptions{ElicitationHandler: clientmanager.AskCaller}
 	err = neighbours.RegisterMany(
-		orURL("SCRUM_BOARD_URL", clientmanager.ServerEntry{Name: "scrum-board", URL: "http://" + addr + "/mcp"}),
+		orURL("SCRUM_BOARD_URL", clientmanager.ServerEntry{Name: "scrum-board", URL: "http://" + addr + "/mcp", ClientOptions: askCaller}),
 		orURL("TIME_TRACKING_URL", clientmanager.ServerEntry{Name: "time-tracking", Command: self, Args: []string{"time-tracking"}}),
 		orURL("DB_SCHEMA_EXPLORER_URL", clientmanager.ServerEntry{Name: "db-schema-explorer", Server: newSchemaExplorer()}),
 	)
@@ -64,7 +66,11 @@ func run(ctx context.Context, out io.Writer) error {
 	// Any MCP client could call agile-metrics. Here it is a second manager.
 	client := clientmanager.New(nil)
 	defer client.Close()
-	if err := client.Register(clientmanager.ServerEntry{Name: "agile-metrics", Server: newAgileMetrics(neighbours)}); err != nil {
+	agree := &mcp.ClientOptions{ElicitationHandler: func(_ context.Context, req *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
+		fmt.Fprintf(out, "The client is asked:\n  %s Yes.\n", req.Params.Message) // a real one would ask its user
+		return &mcp.ElicitResult{Action: "accept"}, nil
+	}}
+	if err := client.Register(clientmanager.ServerEntry{Name: "agile-metrics", Server: newAgileMetrics(neighbours), ClientOptions: agree}); err != nil {
 		return err
 	}
 
@@ -88,13 +94,21 @@ func run(ctx context.Context, out io.Writer) error {
 		return err
 	}
 	defer restarted.Close()
-	return show(ctx, out, client, "scrum-board is back, and has forgotten its sessions")
+	if err := show(ctx, out, client, "scrum-board is back, and has forgotten its sessions"); err != nil {
+		return err
+	}
+
+	outcome, err := clientmanager.Call[closing](ctx, client, "agile-metrics", "wrap-up", teamInput{Team: "platform"})
+	if err == nil {
+		fmt.Fprintf(out, "  sprint closed    %t\n", outcome.Closed)
+	}
+	return err
 }
 
 // orURL returns entry, unless the environment variable has a URL for it.
 func orURL(variable string, entry clientmanager.ServerEntry) clientmanager.ServerEntry {
 	if url := os.Getenv(variable); url != "" {
-		return clientmanager.ServerEntry{Name: entry.Name, URL: url}
+		return clientmanager.ServerEntry{Name: entry.Name, URL: url, ClientOptions: entry.ClientOptions}
 	}
 	return entry
 }

@@ -27,4 +27,5 @@ func TestStory(t *testing.T) {
 	assert.Equal(t, 3, strings.Count(out.String(), "hours logged     412.5\n"))
 	assert.Equal(t, 3, strings.Count(out.String(), "sprints, stories, worklogs\n"))
 	assert.Regexp(t, `(?s)is stopped.*left out +points \(clientmanager: scrum-board: .*is back`, out.String())
+	assert.Contains(t, out.String(), "Close the sprint of team platform? Yes.\n  sprint closed    true\n")
 }

@@ -33,7 +33,7 @@ func newAgileMetrics(neighbours *clientmanager.Manager) *mcp.Server {
 	listTables := clientmanager.Bind[struct{}, tableList](neighbours, "db-schema-explorer", "list-tables", safe)
 
 	server := mcp.NewServer(&mcp.Implementation{Name: "agile-metrics", Version: "1.0.0"}, nil)
-	server.AddReceivingMiddleware(clientmanager.Propagate)
+	server.AddReceivingMiddleware(clientmanager.Propagate, clientmanager.Relay)
 	mcp.AddTool(server, &mcp.Tool{Name: "velocity", Description: "How fast a team is going."},
 		func(ctx context.Context, _ *mcp.CallToolRequest, in velocityInput) (*mcp.CallToolResult, velocityReport, error) {
 			var (
@@ -54,6 +54,15 @@ func newAgileMetrics(neighbours *clientmanager.Manager) *mcp.Server {
 			report.leaveOut("hours", sheetErr)
 			report.leaveOut("tables", schemaErr)
 			return nil, report, nil
+		})
+
+	// scrum-board asks before it closes a sprint. Relay takes that question to our caller,
+	// so this code need not know of it.
+	closeSprint := clientmanager.Bind[teamInput, closing](neighbours, "scrum-board", "close-sprint")
+	mcp.AddTool(server, &mcp.Tool{Name: "wrap-up", Description: "Close a team's sprint."},
+		func(ctx context.Context, _ *mcp.CallToolRequest, in teamInput) (*mcp.CallToolResult, closing, error) {
+			outcome, err := closeSprint(ctx, in)
+			return nil, outcome, err
 		})
 	return server
 }

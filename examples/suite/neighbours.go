@@ -22,6 +22,9 @@ type (
 	sprintList struct {
 		Sprints []sprint `json:"sprints"`
 	}
+	closing struct {
+		Closed bool `json:"closed"`
+	}
 	timesheet struct {
 		Hours float64 `json:"hours"`
 	}
@@ -40,7 +43,15 @@ func serverWithTool[In, Out any](name, tool string, answer func(In) Out) *mcp.Se
 
 func newScrumBoard() *mcp.Server {
 	sprints := map[string][]sprint{"platform": {{"Sprint 12", 21}, {"Sprint 13", 34}, {"Sprint 14", 26}}}
-	return serverWithTool("scrum-board", "list-sprints", func(in teamInput) sprintList { return sprintList{sprints[in.Team]} })
+	server := serverWithTool("scrum-board", "list-sprints", func(in teamInput) sprintList { return sprintList{sprints[in.Team]} })
+	mcp.AddTool(server, &mcp.Tool{Name: "close-sprint"}, func(_ context.Context, req *mcp.CallToolRequest, in teamInput) (*mcp.CallToolResult, closing, error) {
+		if answer, ok := req.Params.InputResponses["sure"].(*mcp.ElicitResult); ok {
+			return nil, closing{Closed: answer.Action == "accept"}, nil
+		}
+		question := &mcp.ElicitParams{Message: "Close the sprint of team " + in.Team + "?", RequestedSchema: map[string]any{"type": "object"}}
+		return &mcp.CallToolResult{InputRequests: mcp.InputRequestMap{"sure": question}}, closing{}, nil
+	})
+	return server
 }
 
 func newTimeTracking() *mcp.Server {
