@@ -30,7 +30,7 @@ func main() {
 		serve(kind(os.Args[2]))
 		return
 	}
-	flag.TextVar(only, "only", only, "run only the rows whose titles match this `regexp`; the titles of the later tables begin with typed, identity, scale and background")
+	flag.TextVar(only, "only", only, "run only the rows whose titles match this `regexp`; the titles of the later tables begin with typed, identity, relay, scale and background")
 	flag.Parse()
 	if *rounds < 1 {
 		log.Fatal("-rounds must be at least 1")
@@ -49,6 +49,7 @@ func main() {
 		typed()
 	}
 	identities()
+	relay()
 	if wanted("scale") {
 		scale()
 	}
