@@ -70,6 +70,8 @@ type ServerEntry struct {
 	// 2025-11-25, with 2026-07-28 for a server that refuses it.
 	ProtocolVersion string
 	// ClientOptions holds the elicitation and notification handlers for this server.
+	// Where it is known which call caused a question or a log, the handler's context has
+	// that call's values. See [Relay] for passing questions on.
 	ClientOptions *mcp.ClientOptions
 	// Policy's non-zero fields win over those of [Options.Policy].
 	Policy Policy

@@ -377,3 +377,42 @@ func ExampleServerEntry_configureClient() {
 	// notifications/initialized
 	// ping
 }
+
+func ExampleRelay() {
+	// The neighbour asks before it deletes anything.
+	files := mcp.NewServer(&mcp.Implementation{Name: "files"}, nil)
+	mcp.AddTool(files, &mcp.Tool{Name: "delete"}, func(_ context.Context, req *mcp.CallToolRequest, _ any) (*mcp.CallToolResult, any, error) {
+		if answer, ok := req.Params.InputResponses["sure"].(*mcp.ElicitResult); ok {
+			return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: answer.Action}}}, nil, nil
+		}
+		question := &mcp.ElicitParams{Message: "Delete 3 files?", RequestedSchema: map[string]any{"type": "object"}}
+		return &mcp.CallToolResult{InputRequests: mcp.InputRequestMap{"sure": question}}, nil, nil
+	})
+
+	// Our server calls it.
+	m := clientmanager.New(nil)
+	defer m.Close()
+	server := mcp.NewServer(&mcp.Implementation{Name: "janitor"}, nil)
+	entry := clientmanager.ServerEntry{Name: "files", Server: files}
+	server.AddReceivingMiddleware(clientmanager.Propagate, clientmanager.Relay)
+	entry.ClientOptions = &mcp.ClientOptions{ElicitationHandler: clientmanager.AskCaller}
+	check(m.Register(entry))
+	mcp.AddTool(server, &mcp.Tool{Name: "tidy"}, func(ctx context.Context, _ *mcp.CallToolRequest, _ any) (*mcp.CallToolResult, any, error) {
+		res, err := m.CallTool(ctx, "files", "delete", nil)
+		return res, nil, err
+	})
+
+	// Our own caller gets the question.
+	user := clientmanager.New(nil)
+	defer user.Close()
+	check(user.Register(clientmanager.ServerEntry{Name: "janitor", Server: server, ClientOptions: &mcp.ClientOptions{
+		ElicitationHandler: func(_ context.Context, req *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
+			fmt.Println(req.Params.Message)
+			return &mcp.ElicitResult{Action: "decline"}, nil
+		},
+	}}))
+	fmt.Println(clientmanager.Call[string](context.Background(), user, "janitor", "tidy", nil))
+	// Output:
+	// Delete 3 files?
+	// decline <nil>
+}

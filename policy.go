@@ -13,7 +13,8 @@ type Policy struct {
 	// downloads its package.
 	ConnectTimeout time.Duration
 	// CallTimeout bounds a whole call, waiting included. By default the
-	// context's deadline does, or 60s if it has none.
+	// context's deadline does, or 60s if it has none. Those 60s do not count the
+	// time that a question of the server's waits for its handler.
 	CallTimeout time.Duration
 	// StopTimeout bounds each step of stopping a server. For a child they are:
 	// close stdin, SIGTERM, SIGKILL. The default is 2s.
