@@ -1,9 +1,12 @@
-// Preloaded into every Node program of these tests. Some of them, such as
-// server-everything, listen on all interfaces and have no setting for that.
+// Preloaded into Node, this makes every server listen on loopback only. Some of those
+// under test have no option for that, and would listen on all interfaces.
+//
+// Giving listen() a host would make it bind later, after a lookup, and the conformance
+// suite reads its port at once. So this replaces the step that binds.
 const { Server } = require("node:net");
 
-const listen = Server.prototype.listen;
-Server.prototype.listen = function (port, ...rest) {
-  const namesOnlyAPort = /^\d+$/.test(port) && typeof rest[0] !== "string";
-  return namesOnlyAPort ? listen.call(this, port, "127.0.0.1", ...rest) : listen.call(this, port, ...rest);
+const bind = Server.prototype._listen2;
+Server.prototype._listen2 = function (address, port, family, ...rest) {
+  const isEverywhere = port >= 0 && [null, undefined, "0.0.0.0", "::"].includes(address);
+  return isEverywhere ? bind.call(this, "127.0.0.1", port, 4, ...rest) : bind.call(this, address, port, family, ...rest);
 };
