@@ -53,7 +53,12 @@ func (t *Timer) Pause(atMost time.Duration) (resume func()) {
 
 // Stop stops t for good.
 func (t *Timer) Stop() {
-	t.change(func() { t.stopped = true })
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.stopped = true
+	if t.timer != nil {
+		t.timer.Stop()
+	}
 }
 
 // change calls f while t stands still, unless it has stopped or run out.
@@ -67,7 +72,7 @@ func (t *Timer) change(f func()) {
 		t.left = time.Until(t.due)
 	}
 	f()
-	if t.pauses == 0 && !t.stopped {
+	if t.pauses == 0 {
 		t.due = time.Now().Add(t.left)
 		t.timer.Reset(t.left)
 	}
