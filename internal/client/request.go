@@ -192,6 +192,12 @@ func encodeParams(params mcp.Params) (json.RawMessage, error) {
 	if params == nil {
 		return nil, nil
 	}
+	// The usual tool call has nothing but a name and arguments that are JSON already.
+	if tool, ok := params.(*mcp.CallToolParams); ok && len(tool.Meta) == 0 && tool.InputResponses == nil && tool.RequestState == "" {
+		if args, ok := tool.Arguments.(json.RawMessage); ok && wire.Valid(args) {
+			return wire.ToolCallParams(tool.Name, args), nil
+		}
+	}
 	encoded, err := wire.Marshal(params)
 	if err != nil {
 		return nil, fault.New(fault.Other, "the request cannot be encoded: %w", err).WithNotRun(true)

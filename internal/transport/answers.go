@@ -3,6 +3,7 @@ package transport
 import (
 	"errors"
 	"fmt"
+	"runtime"
 	"sync"
 	"time"
 
@@ -50,6 +51,11 @@ func (l *Link) deliver(resp *jsonrpc.Response) {
 		l.Trail.Answered()
 		if request := l.waiting.takeAnswered(number); request != nil {
 			request.done <- l.answerIn(resp, request.method)
+			if l.running.Load() == 1 {
+				// No other answer is due, so the caller goes first. The next read would
+				// otherwise cost it a system call that finds nothing.
+				runtime.Gosched()
+			}
 		} else {
 			l.Trail.Note("an answer with the unknown ID " + l.Trail.Quote(fmt.Append(nil, resp.ID.Raw())))
 		}
