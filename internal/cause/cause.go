@@ -26,8 +26,10 @@ type Call struct {
 	IsTool bool
 	Timer  *wait.Timer // stands still while a question waits; nil if there is no such timer
 
-	ctx       context.Context
-	end       context.CancelFunc
+	ctx context.Context
+	// ended is closed only after ctx has ended the request. A question that failed any sooner
+	// could make the server answer, and its answer would hide why the call ended.
+	ended     chan struct{}
 	questions atomic.Int32 // that may be its own, and wait for their handlers
 }
 
@@ -61,7 +63,7 @@ type Tracker struct {
 
 // Begin records a call that is made with ctx, before it is sent.
 func (t *Tracker) Begin(ctx context.Context, c *Call) {
-	c.ctx, c.end = context.WithCancel(ctx)
+	c.ctx, c.ended = ctx, make(chan struct{})
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.running = append(t.running, c)
@@ -69,7 +71,7 @@ func (t *Tracker) Begin(ctx context.Context, c *Call) {
 
 // End records that c is over. givenUp says that the server may not have finished with it.
 func (t *Tracker) End(c *Call, givenUp bool) {
-	c.end()
+	close(c.ended)
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	i := slices.Index(t.running, c)
@@ -155,7 +157,7 @@ func (c Cause) Ask(ctx context.Context) (_ context.Context, answered func()) {
 	go func() {
 		defer cancel()
 		for _, call := range c.suspects {
-			wait.ForClose(ctx, call.ctx.Done())
+			wait.ForClose(ctx, call.ended)
 		}
 	}()
 	return ctx, func() {
