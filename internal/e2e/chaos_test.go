@@ -96,6 +96,7 @@ func (s *storm) add(name string, entry cm.ServerEntry, site *ts.Site, server *mc
 	s.entries = append(s.entries, entry)
 	if server != nil {
 		s.servers[name] = server
+		server.AddReceivingMiddleware(limitToolCalls)
 	}
 	if site == nil {
 		return
@@ -112,6 +113,19 @@ func (s *storm) add(name string, entry cm.ServerEntry, site *ts.Site, server *mc
 			v.Pass()
 		}
 	})
+}
+
+// limitToolCalls ends a tool's wait for an answer. The storm may lose both that and the
+// call's cancellation, and the SDK's server cannot close a session while a tool waits.
+func limitToolCalls(next mcp.MethodHandler) mcp.MethodHandler {
+	return func(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
+		if method == "tools/call" {
+			var cancel context.CancelFunc
+			ctx, cancel = context.WithTimeout(ctx, 2*time.Second)
+			defer cancel()
+		}
+		return next(ctx, method, req)
+	}
 }
 
 type callNumberKey struct{}
