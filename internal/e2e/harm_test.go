@@ -115,19 +115,20 @@ func TestCheckOfABusyServerLeavesNoTrace(t *testing.T) {
 //nolint:staticcheck // roots are deprecated, and servers still ask for them
 func TestServerGetsRootsRightAfterTheHandshake(t *testing.T) {
 	t.Parallel()
-	got := make(chan string, 1)
-	server := ts.New("", &mcp.ServerOptions{InitializedHandler: func(_ context.Context, req *mcp.InitializedRequest) {
-		res, err := req.Session.ListRoots(t.Context(), nil)
+	var got atomic.Value
+	opts := &mcp.ServerOptions{InitializedHandler: func(ctx context.Context, req *mcp.InitializedRequest) {
+		res, err := req.Session.ListRoots(context.WithoutCancel(ctx), nil)
 		if err != nil {
-			got <- err.Error()
+			got.Store(err.Error())
 			return
 		}
-		got <- res.Roots[0].URI
-	}})
-	entry, _ := httpEntry(t, server, "", mcp.StreamableHTTPOptions{})
-	entry.ConfigureClient = addRoots
-	requireWorks(t, serve(t, entry))
-	assert.Equal(t, "file:///project", <-got)
+		got.Store(res.Roots[0].URI)
+	}}
+	inFakeTime(t, "", opts, func(t *testing.T, w fakeWeb) {
+		w.entry.ConfigureClient = addRoots
+		requireWorks(t, serve(t, w.entry))
+	})
+	assert.Equal(t, "file:///project", got.Load())
 }
 
 func TestServerWithoutSessionIDsCanSendChangesOnAStream(t *testing.T) {
@@ -361,7 +362,11 @@ func TestChildThatOnlyLogsIsReplaced(t *testing.T) {
 		entry.Policy.ConnectTimeout = 2 * time.Second
 		m := serve(t, entry)
 		eventuallyWorks(t, m)
-		require.Error(t, callErr(t.Context(), m, "stick", ts.Args{}, cm.WithTimeout(200*time.Millisecond)))
+		ctx, passDeadline := newDeadline()
+		stuckCall := aside(func() error { return callErr(ctx, m, "stick", ts.Args{}) })
+		ts.Eventually(t, "the child to be stuck", stuck.Load)
+		passDeadline()
+		require.Error(t, <-stuckCall)
 		ts.Eventually(t, "the child to be given up", func() bool { return !m.IsConnected("s") })
 		eventuallyWorks(t, m)
 	})

@@ -418,8 +418,9 @@ func TestMaxInFlightIsSharedByAllIdentities(t *testing.T) {
 	eachNotebook(t, []notebookWay{notebookInMemory}, func(t *testing.T, n *notebook) {
 		n.entry.Policy.MaxInFlight = 1
 		m := n.serveUsers()
+		requireServedAs(t, m, "bob/1") // so that the call below waits for nothing but a slot
 		running := startBlocked(withNotebookToken(t.Context(), "alice/1"), t, m, n.journal)
-		_, err := tokenSeen(t.Context(), m, "bob/1", cm.WithTimeout(20*time.Millisecond))
+		_, err := tokenSeen(t.Context(), m, "bob/1", cm.WithTimeout(200*time.Millisecond))
 		requireClass(t, err, cm.ErrUnavailable, "MaxInFlight")
 		n.journal.Write("release")
 		require.NoError(t, <-running)

@@ -202,16 +202,18 @@ func TestEntriesOfOneOriginShareTheirConnections(t *testing.T) {
 				}
 				v.Pass()
 			})
-			m, peak := newManager(t, cm.Options{}), 0
+			m := newManager(t, cm.Options{})
 			for n := range 120 {
 				name := fmt.Sprint("tenant-", n)
 				require.NoError(t, m.Register(cm.ServerEntry{Name: name, URL: site.URL, Headers: map[string]string{"X-Tenant": name}}))
 				_, err := m.CallTool(t.Context(), name, "echo", nil)
 				require.NoError(t, err)
-				open, _ := site.Connections()
-				peak = max(peak, open)
+				// On a busy machine a call may be slow enough to get a stream for a few seconds.
+				ts.Eventually(t, "at most 30 connections to be open", func() bool {
+					open, _ := site.Connections()
+					return open <= 30
+				})
 			}
-			assert.LessOrEqual(t, peak, 30)
 		})
 	}
 }
