@@ -188,9 +188,12 @@ func (c *Client) send(ctx context.Context, req Request) (*http.Response, error) 
 	}
 	for refusals := 0; ctx.Err() == nil; {
 		var conns connObserver
-		resp, err := c.roundTrip(c.newRequest(conns.observe(ctx), req), req.NewConnection)
+		resp, err := c.roundTrip(c.newRequest(conns.observe(ctx, &c.origin.warming), req), req.NewConnection)
 		switch {
 		case err == nil:
+			if w := conns.warmUp.Load(); w != nil {
+				w.finish()
+			}
 			return resp, nil
 		case conns.sawOnlyClosed() && !conns.multiplexed.Load():
 			continue // each turn uses up one pooled connection

@@ -39,6 +39,7 @@ type origin struct {
 	clients   int                            // guarded by the owner's mu
 	transport atomic.Pointer[http.Transport] // nil if the user's is not net/http's
 	streams   streams
+	warming   warmUps
 	ctx       context.Context // ends the dials, which net/http detaches from their requests
 	cancel    context.CancelFunc
 

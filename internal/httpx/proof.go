@@ -17,12 +17,14 @@ type connObserver struct {
 	gotOpen     atomic.Bool
 	gotClosed   atomic.Bool
 	multiplexed atomic.Bool // the closed one may stay in the pool for a moment
+	warmUp      atomic.Pointer[warmUp]
 	trace       httptrace.ClientTrace
 }
 
-func (o *connObserver) observe(ctx context.Context) context.Context {
+func (o *connObserver) observe(ctx context.Context, warming *warmUps) context.Context {
 	o.trace.GetConn = func(string) { o.asked.Store(true) }
 	o.trace.GotConn = func(info httptrace.GotConnInfo) {
+		o.warmUp.Store(warming.admit(ctx, info.Conn, info.Reused))
 		if info.Reused && o.blockIfClosed(info.Conn) {
 			o.gotClosed.Store(true)
 		} else {
