@@ -292,3 +292,26 @@ func TestDeclaredCapabilityChoosesTheProtocolAsItsHandlerDoes(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, statelessVersion, session.InitializeResult().ProtocolVersion)
 }
+
+// A check and the later rounds of a slow call make new requests with an old token.
+func TestLaterRequestsOfAnOldCallDoNotBringItsTokenBack(t *testing.T) {
+	t.Parallel()
+	inFakeTime(t, initializeVersion, nil, func(t *testing.T, w fakeWeb) {
+		var last atomic.Value
+		stallUntil := time.Now().Add(3 * time.Second)
+		w.Script(func(v *ts.Visit) {
+			last.Store(bearerTokenOf(v.Request))
+			if v.Method == "ping" || v.Method == "tools/list" || v.Params.Name == "echo" {
+				time.Sleep(time.Until(stallUntil))
+			}
+			v.Pass()
+		})
+		m := w.serveUsers(t)
+		require.Error(t, echoWithin(withNotebookToken(t.Context(), "ann/1"), m, 100*time.Millisecond))
+		time.Sleep(100 * time.Millisecond)
+		require.NoError(t, echoWithin(withNotebookToken(t.Context(), "ann/2"), m, time.Minute))
+		time.Sleep(time.Minute)
+		require.NoError(t, m.Close())
+		assert.Equal(t, "ann/2", last.Load(), "the token of the request that ends the session")
+	})
+}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/http"
 	"sync"
+	"sync/atomic"
 
 	"github.com/mcp-suite/clientmanager/internal/cause"
 	"github.com/mcp-suite/clientmanager/internal/fault"
@@ -36,6 +37,8 @@ type Attempt struct {
 	TTL int
 	// Received is the size of its results so far, apart from a tool's.
 	Received int
+
+	first atomic.Int64 // the number of its first request, which dates its Header
 
 	mu      sync.Mutex
 	sent    int   // requests that were handed to a transport

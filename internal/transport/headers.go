@@ -16,8 +16,8 @@ type LatestHeaders struct {
 	accepted sentHeader // to go back to, if the newest are refused
 }
 
-// A sentHeader has the number of the request that carried it, so that a slow call
-// does not bring back a token that has been replaced since.
+// A sentHeader has the number of the first request that carried it, so that a slow
+// call does not bring back a token that has been replaced since.
 type sentHeader struct {
 	header  http.Header
 	request int64

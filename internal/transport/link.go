@@ -110,12 +110,14 @@ func (l *Link) Call(ctx context.Context, out Outgoing) (decode.Result, error) {
 	a := out.Attempt
 	number, _ := wire.RequestNumber(out.Message.(*jsonrpc.Request).ID)
 	a.MarkSent()
-	if a.Header != nil {
-		l.Headers.offer(sentHeader{a.Header, number})
+	isCallers := a.Header != nil && !a.Background // a check borrows the headers of an earlier call
+	if isCallers {
+		a.first.CompareAndSwap(0, number)
+		l.Headers.offer(sentHeader{a.Header, a.first.Load()})
 	}
 	result, err := l.exchange(ctx, number, l.complete(out))
-	if a.Header != nil {
-		l.Headers.settle(sentHeader{a.Header, number}, err)
+	if isCallers {
+		l.Headers.settle(sentHeader{a.Header, a.first.Load()}, err)
 	}
 	if err == nil {
 		return result, nil
