@@ -218,6 +218,13 @@ func Strict() CallOption {
 	return CallOption{func(c *call) { c.strict = true }}
 }
 
+// AsTask asks the server to run the call as a task, if it can, so that the answer
+// survives a lost connection. The call still returns the tool's result. A tool that
+// requires a task gets one without this option, and a server without tasks gets a plain call.
+func AsTask() CallOption {
+	return CallOption{func(c *call) { c.AsTask = true }}
+}
+
 // skipCache makes a read or a listing ask the server.
 var skipCache = CallOption{func(c *call) { c.SkipCache = true }}
 

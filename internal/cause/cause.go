@@ -24,13 +24,21 @@ const Patience = 10 * time.Minute
 type Call struct {
 	Header http.Header // of its caller's identity
 	IsTool bool
-	Timer  *wait.Timer // stands still while a question waits; nil if there is no such timer
+	Timer  *wait.Timer // is paused while a question waits; nil if there is no such timer
 
 	ctx context.Context
 	// ended is closed only after ctx has ended the request. A question that failed any sooner
 	// could make the server answer, and its answer would hide why the call ended.
 	ended     chan struct{}
 	questions atomic.Int32 // that may be its own, and wait for their handlers
+	task      atomic.Pointer[string]
+}
+
+// SetTask records the ID of the task that the server has made of c, which may be nil.
+func (c *Call) SetTask(id string) {
+	if c != nil {
+		c.task.Store(&id)
+	}
 }
 
 // AwaitsAnswer reports whether a question was waiting for its handler when c ended.
@@ -79,6 +87,25 @@ func (t *Tracker) End(c *Call, givenUp bool) {
 	if givenUp {
 		t.doubtfulUntil = time.Now().Add(Patience)
 	}
+}
+
+// Doubt records that the server may be at work on a call that t does not know.
+func (t *Tracker) Doubt() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.doubtfulUntil = time.Now().Add(Patience)
+}
+
+// CallOfTask returns the running call whose task has the given ID, or nil.
+func (t *Tracker) CallOfTask(id string) *Call {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, c := range t.running {
+		if own := c.task.Load(); own != nil && *own == id {
+			return c
+		}
+	}
+	return nil
 }
 
 // A Cause is what is known of why a server sent a message. The zero value is nothing.

@@ -13,6 +13,7 @@ import (
 
 	"github.com/mcp-suite/clientmanager/internal/decode"
 	"github.com/mcp-suite/clientmanager/internal/fault"
+	"github.com/mcp-suite/clientmanager/internal/task"
 	"github.com/mcp-suite/clientmanager/internal/transport"
 	"github.com/mcp-suite/clientmanager/internal/wire"
 )
@@ -73,12 +74,20 @@ func (l linkCarrier) roundTrip(ctx context.Context, a *transport.Attempt, params
 			return nil, err
 		}
 	}
+	if a.Method == transport.MethodCallTool {
+		if handle := task.HandleIn(data.result.JSON, a.AsksForTask); handle != nil {
+			return c.follow(ctx, a, params, handle)
+		}
+	}
 	res, repairs, err := read(data.result, a.KeepRaw)
 	if err = c.reportDecoding(a.Method, a.Header, repairs, err); err != nil {
 		return nil, err
 	}
 	c.cache.store(data, res)
 	a.Received += len(data.result.JSON)
+	if a.OnPage != nil {
+		a.OnPage(data.result.JSON)
+	}
 	if a.AllPages {
 		markEmptyCursor(res, data.result.JSON)
 	}
@@ -130,7 +139,7 @@ func (l linkCarrier) notify(ctx context.Context, method string, params mcp.Param
 	if initialized := l.c.sdk.Load().InitializeResult(); initialized != nil {
 		l.c.Link.SetVersion(initialized.ProtocolVersion) // notifications/initialized is the first to need it
 	}
-	return l.c.Link.Send(ctx, &jsonrpc.Request{Method: method, Params: encoded}, nil)
+	return l.c.Link.Send(ctx, transport.Outgoing{Message: &jsonrpc.Request{Method: method, Params: encoded}})
 }
 
 type sdkCarrier struct {

@@ -21,6 +21,7 @@ import (
 	"github.com/mcp-suite/clientmanager/internal/fault"
 	"github.com/mcp-suite/clientmanager/internal/progress"
 	"github.com/mcp-suite/clientmanager/internal/queue"
+	"github.com/mcp-suite/clientmanager/internal/task"
 	"github.com/mcp-suite/clientmanager/internal/transport"
 	"github.com/mcp-suite/clientmanager/internal/wait"
 )
@@ -41,6 +42,9 @@ type Config struct {
 	Borrow func(context.Context, http.Header) (context.Context, func(error))
 	// HeaderFor returns the identity's headers for such a request.
 	HeaderFor func(context.Context) (http.Header, error)
+	// Successor returns nil while the session is in good standing, or if no other
+	// session can know of its tasks.
+	Successor func() Courier
 
 	// LogLevel returns what SetLogLevel was last given for the identity, on any session.
 	LogLevel    func() mcp.LoggingLevel //nolint:staticcheck // logging is deprecated, and still works
@@ -73,6 +77,7 @@ type Client struct {
 	calls         cause.Tracker
 	notifications *queue.Queue[notification]
 	cache         cache
+	tasks         taskOffer
 	subscriptions subscriptions
 	listens       sync.WaitGroup
 
@@ -164,6 +169,7 @@ func (c *Client) establish(session *mcp.ClientSession) {
 	c.Session = session
 	c.Link.SetVersion(c.Version())
 	c.stateless.Store(transport.IsStateless(c.Version()))
+	c.noteTaskExtension()
 	c.adapter.Establish()
 	c.established.Store(true)
 	c.carrier.establish(session)
@@ -242,7 +248,7 @@ func (c *Client) Send(ctx context.Context, a *transport.Attempt, params mcp.Para
 		return res, nil
 	case ctx.Err() != nil && a.Call.AwaitsAnswer():
 		return nil, fault.New(fault.Other, "%w: the server had asked a question, and its handler had not answered", fault.Interrupted(ctx))
-	case ctx.Err() != nil: // even over an error from the server, which may answer the cancellation
+	case ctx.Err() != nil && !errors.Is(err, task.ErrUnfinished): // even over an error from the server, which may answer the cancellation
 		return nil, c.Link.Interrupted(ctx, mark)
 	}
 	return nil, fault.Of(err)

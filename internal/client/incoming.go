@@ -12,6 +12,7 @@ import (
 	"github.com/mcp-suite/clientmanager/internal/cause"
 	"github.com/mcp-suite/clientmanager/internal/decode"
 	"github.com/mcp-suite/clientmanager/internal/progress"
+	"github.com/mcp-suite/clientmanager/internal/task"
 	"github.com/mcp-suite/clientmanager/internal/transport"
 )
 
@@ -44,6 +45,9 @@ func (c *Client) HandleMessage(msg *jsonrpc.Request, from *transport.Attempt) {
 	switch {
 	case msg.IsCall():
 		why, header := c.causeOf(from)
+		if owner := c.calls.CallOfTask(task.Related(msg.Params)); owner != nil {
+			why, header = c.calls.Of(owner), nil // its first token may be hours old
+		}
 		if !c.adapter.Serve(msg, why, header) {
 			c.warnOnce("refused requests from an MCP server", "too many are waiting for their handlers")
 		}
@@ -72,7 +76,7 @@ func (c *Client) causeOf(from *transport.Attempt) (cause.Cause, http.Header) {
 func (c *Client) serve(ctx context.Context, why cause.Cause, header http.Header, method string, req mcp.Request) (mcp.Result, error) {
 	ctx, answered := why.Ask(ctx)
 	defer answered()
-	return c.handle(c.forHandler(ctx, header), method, req)
+	return withoutTaskTag(c.forHandler(ctx, header), c.handle, method, req)
 }
 
 // forHandler returns a context in which a handler's own requests on the session carry
@@ -108,6 +112,7 @@ func (c *Client) observe(method string, data json.RawMessage) {
 		family := strings.Split(method, "/")[1]
 		c.cache.clear(func(key cacheKey) bool { return strings.HasPrefix(key.method, family) })
 		if method == methodToolsChanged {
+			c.tasks.listed.Store(nil)
 			c.subscriptions.signal(Topic{IsTools: true}, nil)
 		}
 	case methodResourceUpdated:

@@ -31,7 +31,7 @@ func (c *Client) withInput(ctx context.Context, a *transport.Attempt, params mcp
 			return nil, err
 		}
 		questions, state, needed := inputNeeded(res)
-		if o := c.config.Options; !needed || o != nil && o.MultiRoundTrip != nil && o.MultiRoundTrip.Disabled {
+		if !needed || c.leavesInputToCaller() {
 			return res, nil
 		}
 		if len(questions) == 0 && state == "" {
@@ -54,6 +54,11 @@ func (c *Client) withInput(ctx context.Context, a *transport.Attempt, params mcp
 		}
 		params = withAnswers(params, answers, state)
 	}
+}
+
+func (c *Client) leavesInputToCaller() bool {
+	o := c.config.Options
+	return o != nil && o.MultiRoundTrip != nil && o.MultiRoundTrip.Disabled
 }
 
 func inputNeeded(res mcp.Result) (questions mcp.InputRequestMap, state string, needed bool) {

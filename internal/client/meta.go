@@ -55,16 +55,22 @@ func (c *Client) withLogLevel(params mcp.Params) mcp.Params {
 	return params
 }
 
-// copyWithMeta returns a copy of params whose _meta may be written to.
-func copyWithMeta(params mcp.Params) mcp.Params {
-	original := reflect.ValueOf(params).Elem()
+// A message is the params or the result of a request.
+type message interface {
+	GetMeta() map[string]any
+	SetMeta(map[string]any)
+}
+
+// copyWithMeta returns a copy of msg whose _meta may be written to.
+func copyWithMeta[M message](msg M) M {
+	original := reflect.ValueOf(msg).Elem()
 	copied := reflect.New(original.Type())
 	copied.Elem().Set(original)
 	meta := mcp.Meta{}
-	maps.Copy(meta, params.GetMeta())
-	params = copied.Interface().(mcp.Params)
-	params.SetMeta(meta)
-	return params
+	maps.Copy(meta, msg.GetMeta())
+	msg = copied.Interface().(M)
+	msg.SetMeta(meta)
+	return msg
 }
 
 // setLevel serves the user's logging/setLevel, which the stateless protocol does not have.

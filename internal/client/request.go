@@ -15,6 +15,7 @@ import (
 	"github.com/mcp-suite/clientmanager/internal/cause"
 	"github.com/mcp-suite/clientmanager/internal/decode"
 	"github.com/mcp-suite/clientmanager/internal/fault"
+	"github.com/mcp-suite/clientmanager/internal/task"
 	"github.com/mcp-suite/clientmanager/internal/transport"
 	"github.com/mcp-suite/clientmanager/internal/wait"
 	"github.com/mcp-suite/clientmanager/internal/wire"
@@ -126,6 +127,7 @@ func (c *Client) newAttempt(ctx context.Context, method string, req mcp.Request)
 		lost := found.(*transport.Attempt)
 		own.Header, own.Progress, own.Timer = lost.Header, lost.Progress, lost.Timer
 		own.AllPages, own.SkipCache = lost.AllPages, lost.SkipCache
+		own.FollowsTasks, own.WantsTask = lost.FollowsTasks, lost.WantsTask
 	} else if outer := c.Link.AttemptIn(ctx); outer != nil { // the SDK or a handler makes it along the way
 		own.Header, own.SkipCache = outer.Header, true
 	} else if c.established.Load() {
@@ -155,7 +157,9 @@ func (c *Client) request(ctx context.Context, a *transport.Attempt, params mcp.P
 		c.calls.Begin(ctx, call)
 		defer func() { c.calls.End(call, err != nil && fault.Of(err).Kind != fault.Answered && a.MayHaveRun()) }()
 	}
-	if a.AllPages && cursorOf(params) != nil {
+	if tool, ok := params.(*mcp.CallToolParams); ok && a.FollowsTasks {
+		res, err = c.callTool(ctx, a, tool)
+	} else if a.AllPages && cursorOf(params) != nil {
 		res, err = c.listAll(ctx, a, params)
 	} else {
 		res, err = c.withInput(ctx, a, params)
@@ -173,6 +177,9 @@ func (c *Client) request(ctx context.Context, a *transport.Attempt, params mcp.P
 // newRequest returns the request of a that has the given number.
 func newRequest(a *transport.Attempt, number int64, params mcp.Params) (transport.Outgoing, error) {
 	encoded, err := encodeParams(params)
+	if a.AsksForTask && err == nil {
+		encoded = task.AskFor(encoded)
+	}
 	out := transport.NewRequest(a, number, a.Method, encoded)
 	if params != nil {
 		out.Version, _ = params.GetMeta()[mcp.MetaKeyProtocolVersion].(string)
@@ -184,6 +191,8 @@ func newRequest(a *transport.Attempt, number int64, params mcp.Params) (transpor
 		out.Name = params.Name
 	case *mcp.ReadResourceParams:
 		out.Name = params.URI
+	case *task.Params:
+		out.Name = params.TaskID
 	}
 	return out, err
 }
@@ -240,6 +249,7 @@ func (c *Client) repairResult(method string, result json.RawMessage) (json.RawMe
 	if method != transport.MethodInitialize {
 		return result, nil
 	}
+	c.tasks.perTool = task.IsOffered(result)
 	var res mcp.InitializeResult
 	repairs, err := decode.Into(result, &res)
 	if err = c.reportDecoding(method, nil, repairs, err); err != nil || len(repairs) == 0 {

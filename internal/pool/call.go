@@ -6,6 +6,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/mcp-suite/clientmanager/internal/client"
 	"github.com/mcp-suite/clientmanager/internal/fault"
 	"github.com/mcp-suite/clientmanager/internal/progress"
 	"github.com/mcp-suite/clientmanager/internal/transport"
@@ -18,12 +19,13 @@ type Call struct {
 	Idempotent bool
 	KeepRaw    bool // see transport.Attempt
 	SkipCache  bool
+	AsTask     bool
 	IsPing     bool // it may try a server that is down, and its failure shows in Status
 	Timeout    time.Duration
 	Progress   *progress.Callback
 
 	counts  bool // as in flight, and against MaxInFlight
-	listens bool // it needs a session that can bring notifications
+	listens bool // it needs a protocol that can bring notifications or tasks
 
 	ctx         context.Context
 	cancel      context.CancelCauseFunc
@@ -39,7 +41,7 @@ type Call struct {
 // Again returns a new Call with the same options.
 func (c *Call) Again() Call {
 	return Call{
-		Idempotent: c.Idempotent, KeepRaw: c.KeepRaw, SkipCache: c.SkipCache, IsPing: c.IsPing,
+		Idempotent: c.Idempotent, KeepRaw: c.KeepRaw, SkipCache: c.SkipCache, AsTask: c.AsTask, IsPing: c.IsPing,
 		Timeout: c.Timeout, Progress: c.Progress,
 	}
 }
@@ -80,7 +82,7 @@ func (p *Pool) Call(ctx context.Context, c *Call, params mcp.Params) (mcp.Result
 		p.mu.Unlock()
 		wait.Sleep(ctx, pause)
 	}
-	c.counts = true
+	c.counts, c.listens = true, c.AsTask
 	p.inFlight.Add(1)
 	defer p.inFlight.Add(-1)
 	return p.deliver(ctx, c, func(ctx context.Context, s *Session, a *transport.Attempt) (mcp.Result, error) {
@@ -94,6 +96,7 @@ func (p *Pool) deliver(ctx context.Context, c *Call, send sendFunc) (mcp.Result,
 	defer c.cancel(nil)
 	limit, setting, isDefault := p.target.Load().limitOf(c)
 	if limit > 0 {
+		c.timer.Pausable = isDefault // which guards against a silent server, and must not hurry a person
 		c.timer.Start(limit, func() { c.cancel(fault.Timeout(setting, limit)) })
 		defer c.timer.Stop()
 		if c.Progress != nil {
@@ -110,11 +113,8 @@ func (p *Pool) deliver(ctx context.Context, c *Call, send sendFunc) (mcp.Result,
 		}
 		s := c.session
 		a := &transport.Attempt{
-			Header: c.credentials.Header, Progress: c.Progress, HasDeadline: hasDeadline,
-			AllPages: true, SkipCache: c.SkipCache, KeepRaw: c.KeepRaw,
-		}
-		if isDefault { // it guards against a silent server, and must not hurry a person
-			a.Timer = &c.timer
+			Header: c.credentials.Header, Progress: c.Progress, Timer: &c.timer, HasDeadline: hasDeadline,
+			AllPages: true, SkipCache: c.SkipCache, KeepRaw: c.KeepRaw, FollowsTasks: true, WantsTask: c.AsTask,
 		}
 		res, err := c.attempt(a, send)
 		c.mayHaveRun = c.mayHaveRun || a.MayHaveRun()
@@ -202,6 +202,25 @@ func (c *Call) attempt(a *transport.Attempt, send sendFunc) (mcp.Result, error) 
 	}
 	c.report(&f)
 	return nil, &f
+}
+
+// successor returns the way to whichever session has taken the place of s, or is about to.
+// It is nil while s is in good standing. It is also nil if the server is local, because a
+// new session is then with a new server.
+func (s *Session) successor() client.Courier {
+	p := s.pool
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if s.state == ready || s.state == failing || s.target.IsLocal || s.target.ConnectsOnce || p.removed != nil {
+		return nil
+	}
+	return func(ctx context.Context, send func(context.Context, *client.Client, *transport.Attempt) error) error {
+		_, err := p.deliver(ctx, &Call{Timeout: -1, listens: s.handshake.Listens},
+			func(ctx context.Context, next *Session, a *transport.Attempt) (mcp.Result, error) {
+				return nil, send(ctx, next.client, a)
+			})
+		return err
+	}
 }
 
 // Session connects if need be, and returns the SDK's session for the caller's identity.

@@ -92,7 +92,8 @@ func (s *Session) newHandshake(listens bool) *handshake.Handshake {
 		},
 		Client: client.Config{
 			Info: s.pool.owner.ClientInfo, Options: t.Options, Configure: t.Configure, OneUser: t.HasIdentities,
-			Borrow: s.borrow, HeaderFor: s.headerFor, LogLevel: s.logLevel, SetLogLevel: s.setLogLevel,
+			Borrow: s.borrow, HeaderFor: s.headerFor, Successor: s.successor,
+			LogLevel: s.logLevel, SetLogLevel: s.setLogLevel,
 		},
 	}
 	if t.HasFallback {

@@ -2,6 +2,7 @@
 package progress
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"sync/atomic"
@@ -29,11 +30,15 @@ type Callback struct {
 	// Token is the progress token that the call's request carries.
 	Token string
 
-	backlog  *queue.Queue[*mcp.ProgressNotificationParams]
-	timer    atomic.Pointer[wait.Timer] // the call's timeout, if it has one
-	arrived  chan struct{}
-	complete atomic.Bool // the latest notification reached its total
+	backlog *queue.Queue[*mcp.ProgressNotificationParams]
+	timer   atomic.Pointer[wait.Timer] // the call's timeout, if it has one
+	arrived chan struct{}
+	latest  atomic.Pointer[amount]
 }
+
+type amount struct{ progress, total float64 }
+
+func (a *amount) isComplete() bool { return a != nil && a.total > 0 && a.progress >= a.total }
 
 // NewCallback returns a Callback with a new token. Stop must be called on it.
 func NewCallback(callback func(*mcp.ProgressNotificationParams)) *Callback {
@@ -49,18 +54,24 @@ func (c *Callback) Push(params *mcp.ProgressNotificationParams, size int) (dropp
 	if timer := c.timer.Load(); timer != nil {
 		timer.Restart()
 	}
-	complete := params.Total > 0 && params.Progress >= params.Total
+	latest := &amount{params.Progress, params.Total}
 	dropped = c.backlog.Push(params, max(size, leastSize))
-	c.complete.Store(complete)
+	c.latest.Store(latest)
 	wait.Signal(c.arrived)
 	return dropped
+}
+
+// PushMessage takes news that has no numbers, and gives it those of the latest notification.
+func (c *Callback) PushMessage(message string) {
+	latest := cmp.Or(c.latest.Load(), new(amount))
+	c.Push(&mcp.ProgressNotificationParams{ProgressToken: c.Token, Progress: latest.progress, Total: latest.total, Message: message}, len(message))
 }
 
 // AwaitStragglers is for servers that send progress on another stream than the
 // result, which may then overtake it. It waits until the progress is complete, or
 // none has come for a moment.
 func (c *Callback) AwaitStragglers(ctx context.Context) {
-	for start := time.Now(); !c.complete.Load() && time.Since(start) < maxLagTime; {
+	for start := time.Now(); !c.latest.Load().isComplete() && time.Since(start) < maxLagTime; {
 		select {
 		case <-c.arrived:
 		case <-time.After(quietTime):

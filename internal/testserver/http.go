@@ -29,6 +29,7 @@ type Visit struct {
 	Method  string // the JSON-RPC method of a POST
 	Params  struct {
 		Name      string
+		TaskID    string
 		Arguments Args
 	}
 	real http.Handler

@@ -31,6 +31,8 @@ type Message struct {
 		Meta            struct{ ProgressToken json.RawMessage } `json:"_meta"`
 	}
 
+	JSON string `json:"-"` // the whole message
+
 	ctx  context.Context
 	send func(text string)
 }
@@ -65,7 +67,7 @@ func (m *Message) Pass() {
 }
 
 func (r Responder) receive(ctx context.Context, data []byte, send func(string)) {
-	m := &Message{ctx: ctx, send: send}
+	m := &Message{JSON: string(data), ctx: ctx, send: send}
 	if json.Unmarshal(data, m) == nil {
 		r(m)
 	}

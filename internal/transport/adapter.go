@@ -75,7 +75,7 @@ func (a *Adapter) Write(ctx context.Context, msg jsonrpc.Message) error {
 		if msg.IsCall() {
 			a.call(ctx, msg)
 		} else if msg.Method != MethodCancelled { // the Link cancels, under its own IDs
-			a.link.SendLater(msg, nil)
+			a.link.SendLater(Outgoing{Message: msg})
 		}
 	}
 	return nil
@@ -103,9 +103,10 @@ func (a *Adapter) respond(ctx context.Context, resp *jsonrpc.Response) {
 	defer context.AfterFunc(a.link.open, cancel)()
 	// A call may hang without the answer, and a server ignores one that it gets twice.
 	var pacer wait.Pacer
-	err := a.link.Send(ctx, resp, header)
+	out := Outgoing{Message: resp, Header: header}
+	err := a.link.Send(ctx, out)
 	for err != nil && fault.Of(err).MayPass() && wait.Sleep(ctx, max(pacer.Next(0), fault.Of(err).RetryAfter)) {
-		err = a.link.Send(ctx, resp, header)
+		err = a.link.Send(ctx, out)
 	}
 	if err != nil {
 		a.link.Log.Debug("cannot answer a request of an MCP server", "error", err)
@@ -131,7 +132,7 @@ func (a *Adapter) Serve(req *jsonrpc.Request, why cause.Cause, header http.Heade
 	if accepted {
 		a.toSDK(req)
 	} else if !repeated {
-		a.link.SendLater(&jsonrpc.Response{ID: req.ID, Error: errTooManyRequests}, header)
+		a.link.SendLater(Outgoing{Message: &jsonrpc.Response{ID: req.ID, Error: errTooManyRequests}, Header: header})
 	}
 	return accepted
 }

@@ -2,6 +2,7 @@ package transport
 
 import (
 	"context"
+	"encoding/json"
 	"net/http"
 	"sync"
 	"sync/atomic"
@@ -23,7 +24,7 @@ type Attempt struct {
 	Number   int64              // the ID for its one request, if that must be known beforehand
 	Header   http.Header        // of the caller's identity; nil for the latest ones
 	Progress *progress.Callback // nil if the caller wants none
-	Timer    *wait.Timer        // the call's limit, if the time that a question waits does not count
+	Timer    *wait.Timer        // the call's limit; nil for a request that is not the pool's
 	Call     *cause.Call        // set while it runs, if the client has handlers
 
 	Background    bool // the library sends it for itself, so it is no use of the session
@@ -32,6 +33,14 @@ type Attempt struct {
 	AllPages      bool // a listing follows the server's cursors
 	SkipCache     bool
 	KeepRaw       bool // a tool's structured content may stay a json.RawMessage
+
+	FollowsTasks bool // a tool call may become a task
+	WantsTask    bool // it should, if the server can do that
+	AsksForTask  bool // its request says so, as on 2025-11-25 it must
+	HasTask      bool // the server has started one
+
+	// OnPage, if it is set, is given the JSON of each result of a listing.
+	OnPage func(json.RawMessage)
 
 	// TTL is the ttlMs of the latest result, which is hidden from the SDK's cache.
 	TTL int

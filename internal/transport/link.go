@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net/http"
 	"slices"
 	"strings"
 	"sync"
@@ -131,7 +130,7 @@ func (l *Link) Call(ctx context.Context, out Outgoing) (decode.Result, error) {
 	a.MarkFailed(err)
 	if ctx.Err() != nil && !fault.Of(err).NotRun && isCancellable(out.Method()) {
 		params := fmt.Appendf(nil, `{"requestId":%d,"reason":%q}`, number, ctx.Err())
-		l.SendLater(&jsonrpc.Request{Method: MethodCancelled, Params: params}, a.Header)
+		l.SendLater(Outgoing{Message: &jsonrpc.Request{Method: MethodCancelled, Params: params}, Header: a.Header})
 	}
 	return decode.Result{}, err
 }
@@ -139,8 +138,10 @@ func (l *Link) Call(ctx context.Context, out Outgoing) (decode.Result, error) {
 // isCancellable reports whether the server is told when a request is given up. A ping
 // or a listing is not worth stopping, and its cancellation can crash the session of a
 // busy Python server. Those are also all that a check sends, so it leaves no trace.
+// A task has a request of its own to cancel it.
 func isCancellable(method string) bool {
-	return method != MethodInitialize && method != MethodDiscover && method != MethodPing && !strings.HasSuffix(method, "/list")
+	return method != MethodInitialize && method != MethodDiscover && method != MethodPing &&
+		!strings.HasSuffix(method, "/list") && !strings.HasPrefix(method, "tasks/")
 }
 
 func (l *Link) exchange(ctx context.Context, number int64, out Outgoing) (decode.Result, error) {
@@ -193,15 +194,17 @@ func (l *Link) complete(out Outgoing) Outgoing {
 	return out
 }
 
-// Send delivers a notification, or the response to a request of the server's. header
-// is that of the call on whose behalf it is sent, or nil.
-func (l *Link) Send(ctx context.Context, msg jsonrpc.Message, header http.Header) error {
-	if _, isRequest := msg.(*jsonrpc.Request); isRequest {
+// Send delivers a message whose answer, if it has one, is of no interest. Its Header is that
+// of the call on whose behalf it is sent, or nil. It needs no Attempt.
+func (l *Link) Send(ctx context.Context, out Outgoing) error {
+	if _, isRequest := out.Message.(*jsonrpc.Request); isRequest {
 		l.waiting.noteNotification(l.lastNumber.Load())
 	}
-	err := l.send(ctx, l.complete(Outgoing{Message: msg, Attempt: new(Attempt), Header: header}))
-	if err != nil && fault.Of(err).RefusesCredentials() && header != nil && !maps.EqualFunc(header, l.Headers.Last(), slices.Equal) {
-		return l.Send(ctx, msg, nil) // the call has outlived its token
+	out.Attempt = new(Attempt)
+	err := l.send(ctx, l.complete(out))
+	if err != nil && fault.Of(err).RefusesCredentials() && out.Header != nil && !maps.EqualFunc(out.Header, l.Headers.Last(), slices.Equal) {
+		out.Header = nil // the call has outlived its token
+		return l.Send(ctx, out)
 	}
 	return err
 }
@@ -222,16 +225,15 @@ func (l *Link) send(ctx context.Context, out Outgoing) error {
 	return f
 }
 
-// SendLater queues a message that nobody waits for. header is as for Send.
-func (l *Link) SendLater(msg jsonrpc.Message, header http.Header) {
-	if l.outbox.Push(queuedMessage{msg, header, time.Now().Add(backgroundTimeout)}, 1) {
+// SendLater queues a message for Send.
+func (l *Link) SendLater(out Outgoing) {
+	if l.outbox.Push(queuedMessage{out, time.Now().Add(backgroundTimeout)}, 1) {
 		l.Log.Debug("dropped a background message, because the MCP server does not take them")
 	}
 }
 
 type queuedMessage struct {
-	message  jsonrpc.Message
-	header   http.Header
+	out      Outgoing
 	deadline time.Time // which includes the time in the queue
 }
 
@@ -239,7 +241,7 @@ func (l *Link) sendInBackground(queued queuedMessage) {
 	ctx, cancel := context.WithDeadline(l.open, queued.deadline)
 	defer cancel()
 	if ctx.Err() == nil {
-		_ = l.Send(ctx, queued.message, queued.header) // if the session is in trouble, its calls will say so
+		_ = l.Send(ctx, queued.out) // if the session is in trouble, its calls will say so
 	}
 }
 

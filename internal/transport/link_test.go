@@ -188,7 +188,7 @@ func TestErrorThatNamesNoRequest(t *testing.T) {
 	})
 	t.Run("may be about a notification, so a proper answer wins", func(t *testing.T) {
 		withLink(t, func(t *testing.T, c *fakeConn) {
-			require.NoError(t, c.link.Send(t.Context(), &jsonrpc.Request{Method: "notifications/initialized"}, nil))
+			require.NoError(t, c.link.Send(t.Context(), transport.Outgoing{Message: &jsonrpc.Request{Method: "notifications/initialized"}}))
 			call := c.start(nil)
 			c.say(unnamedError)
 			time.Sleep(time.Second)
@@ -238,7 +238,7 @@ func TestBackgroundMessagesAreBounded(t *testing.T) {
 		unblock := make(chan struct{})
 		c.setOnSend(func(context.Context) error { <-unblock; return nil })
 		for i := range 5000 {
-			c.link.SendLater(&jsonrpc.Request{Method: fmt.Sprint("notifications/", i)}, nil)
+			c.link.SendLater(transport.Outgoing{Message: &jsonrpc.Request{Method: fmt.Sprint("notifications/", i)}})
 			synctest.Wait()
 		}
 		assert.Len(t, c.takeSent(), 8, "under way at once")
@@ -257,7 +257,7 @@ func TestBackgroundMessagesUseTheNewestHeadersThatWereAccepted(t *testing.T) {
 		c.setOnSend(func(context.Context) error { return &fault.Fault{Status: 401, Err: errors.New("refused")} })
 		require.Error(t, (<-c.start(token("refused"))).err)
 
-		_ = c.link.Send(t.Context(), &jsonrpc.Request{Method: "notifications/any"}, nil)
+		_ = c.link.Send(t.Context(), transport.Outgoing{Message: &jsonrpc.Request{Method: "notifications/any"}})
 		assert.Equal(t, token("new"), c.sent[len(c.sent)-1].Header)
 	})
 }

@@ -7,6 +7,9 @@ import (
 
 // A Timer limits how long a call may go without a sign of life.
 type Timer struct {
+	// Pausable is set before Start. Without it, Pause does nothing.
+	Pausable bool
+
 	limit time.Duration
 	timer *time.Timer
 
@@ -38,7 +41,7 @@ func (t *Timer) Restart() {
 // Pause makes t stand still until resume is called, but for no longer than atMost.
 // Pauses may overlap, and t may be nil.
 func (t *Timer) Pause(atMost time.Duration) (resume func()) {
-	if t == nil {
+	if t == nil || !t.Pausable {
 		return func() {}
 	}
 	t.change(func() { t.pauses++ })

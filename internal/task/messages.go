@@ -1,0 +1,165 @@
+// Package task follows a task to its end. A task is a tool call that the server has
+// answered with a handle, and goes on working at.
+//
+// There are two forms. Protocol 2025-11-25 has tasks of its own, which the client asks
+// for. On 2026-07-28 they are an extension, and the server decides. The SDK has types for
+// neither, so all that the library knows of their messages is in this package.
+package task
+
+import (
+	"encoding/json"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcp-suite/clientmanager/internal/wire"
+)
+
+const (
+	// Extension is the name of the extension among the capabilities of both sides.
+	Extension = "io.modelcontextprotocol/tasks"
+	// RelatedKey is the key of _meta by which a message on 2025-11-25 names its task.
+	RelatedKey = "io.modelcontextprotocol/related-task"
+
+	// MethodCancel asks a server to stop a task.
+	MethodCancel = "tasks/cancel"
+	methodGet    = "tasks/get"
+	methodResult = "tasks/result"
+	methodUpdate = "tasks/update"
+)
+
+// The statuses of a task. It does not leave the last three.
+const (
+	working       = "working"
+	inputRequired = "input_required"
+	completed     = "completed"
+	failed        = "failed"
+	cancelled     = "cancelled"
+)
+
+// Params are those of every request about a task.
+type Params struct {
+	mcp.ParamsBase
+	TaskID         string               `json:"taskId"`
+	InputResponses mcp.InputResponseMap `json:"inputResponses,omitempty"`
+}
+
+// A state is what a server says of a task, in its handle or in answer to a poll.
+type state struct {
+	TaskID        string `json:"taskId"`
+	Status        string `json:"status"`
+	StatusMessage string `json:"statusMessage"`
+	CreatedAt     string `json:"createdAt"`
+
+	// The server's pace, in milliseconds. Each form has a name of its own for it.
+	PollInterval   *float64 `json:"pollInterval"`
+	PollIntervalMs *float64 `json:"pollIntervalMs"`
+
+	// Only the extension has these.
+	InputRequests mcp.InputRequestMap `json:"inputRequests"`
+	Result        json.RawMessage     `json:"result"`
+	Error         *jsonrpc.Error      `json:"error"`
+}
+
+func (s state) isOver() bool {
+	return s.Status == completed || s.Status == failed || s.Status == cancelled
+}
+
+// A Handle is what a server sends in place of a tool's result when it has started a task.
+type Handle struct {
+	state
+	isExtension bool
+}
+
+// ID returns the name that the server has given to the task.
+func (h *Handle) ID() string { return h.TaskID }
+
+// HandleIn returns the handle that the result of a tool call is, or nil. A result that has
+// content is an answer whatever else it holds, unless the call asked for a task.
+func HandleIn(result []byte, askedForTask bool) *Handle {
+	var nested []byte
+	var isExtension, hasContent bool
+	for key, value := range wire.Members(result) {
+		switch key {
+		case "task":
+			nested = value
+		case "resultType":
+			isExtension = wire.Text(value) == "task"
+		case "content", "structuredContent":
+			hasContent = hasContent || string(value) != "null" && string(value) != "[]"
+		}
+	}
+	if !isExtension && (nested == nil || hasContent && !askedForTask) {
+		return nil
+	}
+	if nested != nil {
+		result = nested
+	}
+	h := &Handle{isExtension: isExtension}
+	if wire.Unmarshal(result, &h.state) != nil || !h.isOver() && h.Status != inputRequired {
+		h.Status = working // the first poll will tell
+	}
+	if h.TaskID = wire.Text(member(result, "taskId")); h.TaskID == "" {
+		return nil
+	}
+	return h
+}
+
+// AskFor returns the encoded params of a tool call on 2025-11-25, asking for a task.
+func AskFor(params []byte) []byte {
+	return slices.Concat([]byte(`{"task":{},`), params[1:])
+}
+
+// IsOffered reports whether the result of initialize offers tool calls as tasks.
+func IsOffered(initialized []byte) bool {
+	return strings.HasPrefix(string(member(initialized, "capabilities", "tasks", "requests", "tools", "call")), "{")
+}
+
+// Declare returns a client's capabilities with the extension among them.
+func Declare(capabilities any) map[string]any {
+	declared := map[string]any{}
+	encoded, _ := json.Marshal(capabilities) // they have been sent in the handshake
+	_ = json.Unmarshal(encoded, &declared)
+	extensions := map[string]any{Extension: struct{}{}}
+	others, _ := declared["extensions"].(map[string]any)
+	maps.Copy(extensions, others)
+	declared["extensions"] = extensions
+	return declared
+}
+
+// Support says whether a tool can be called as a task on 2025-11-25.
+type Support string
+
+// A tool with any other Support cannot.
+const (
+	Optional Support = "optional"
+	Required Support = "required"
+)
+
+// ReadSupport adds to byTool the tools on a page of tools/list that can be called as tasks.
+func ReadSupport(page []byte, byTool map[string]Support) {
+	for tool := range wire.Items(member(page, "tools")) {
+		if support := Support(wire.Text(member(tool, "execution", "taskSupport"))); support == Optional || support == Required {
+			byTool[wire.Text(member(tool, "name"))] = support
+		}
+	}
+}
+
+// Related returns the ID of the task that the params of a message belong to, or "".
+func Related(params []byte) string { return wire.Text(member(params, "_meta", RelatedKey, "taskId")) }
+
+// member returns the value at a path of keys in a JSON object, or nil.
+func member(object []byte, path ...string) []byte {
+	if len(path) == 0 {
+		return object
+	}
+	for key, value := range wire.Members(object) {
+		if key == path[0] {
+			return member(value, path[1:]...)
+		}
+	}
+	return nil
+}
