@@ -84,9 +84,9 @@ func (d *daemon) kill() {
 	_ = d.running.Wait()
 }
 
-func build(t *testing.T, pkg string) string {
-	program := filepath.Join(t.TempDir(), filepath.Base(pkg))
-	out, err := exec.Command("go", "build", "-o", program, pkg).CombinedOutput()
+func build(t *testing.T, dir string) string {
+	program := filepath.Join(t.TempDir(), filepath.Base(dir))
+	out, err := exec.Command("go", "build", "-C", dir, "-o", program).CombinedOutput()
 	require.NoError(t, err, "%s", out)
 	return program
 }

@@ -1,0 +1,159 @@
+//go:build interop && unix
+
+package interop
+
+import (
+	"context"
+	"net/http"
+	"net/http/httputil"
+	"net/url"
+	"os"
+	"os/exec"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	cm "github.com/mcp-suite/clientmanager"
+	ts "github.com/mcp-suite/clientmanager/internal/testserver"
+)
+
+type query struct {
+	Topic     string `json:"topic"`
+	Ambiguous bool   `json:"ambiguous"`
+}
+
+// A researcher is a server whose tool is a task of a few seconds, which asks a question if
+// the query is ambiguous.
+type researcher struct {
+	m        *cm.Manager
+	research func(context.Context, query) (string, error)
+	proxy    *ts.Site // nil over stdio
+	requests ts.Journal
+}
+
+func newResearcher(t *testing.T, entry cm.ServerEntry, d *daemon, tool string) researcher {
+	r := researcher{requests: ts.NewJournal(t)}
+	if d != nil {
+		r.proxy = ts.NewSite(t, func() http.Handler {
+			proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: d.addr})
+			proxy.ErrorHandler = func(w http.ResponseWriter, _ *http.Request, _ error) { w.WriteHeader(http.StatusBadGateway) }
+			return proxy
+		})
+		r.proxy.Script(func(v *ts.Visit) {
+			r.requests.Write("%s", v.Method)
+			v.Pass()
+		})
+		entry.URL = r.proxy.URL
+	}
+	entry.ClientOptions = &mcp.ClientOptions{ElicitationHandler: func(ctx context.Context, _ *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
+		return &mcp.ElicitResult{Action: "accept", Content: object{"interpretation": ctx.Value(userKey{})}}, nil
+	}}
+	r.m = serve(t, entry)
+	r.research = cm.Bind[query, string](r.m, "s", tool)
+	require.NoError(t, r.m.Verify(t.Context()))
+	return r
+}
+
+// followsTasks runs one task with a question, one through an outage, and one that is given up.
+func (r researcher) followsTasks(t *testing.T) {
+	report, err := r.research(context.WithValue(t.Context(), userKey{}, "snake"), query{"python", true})
+	require.NoError(t, err)
+	assert.Contains(t, report, "python (snake)")
+
+	if r.proxy != nil {
+		calls, polls := r.requests.Count("tools/call"), r.requests.Count("tasks/get")
+		done := make(chan error)
+		go func() {
+			report, err = r.research(t.Context(), query{Topic: "outages"})
+			done <- err
+		}()
+		r.requests.Await(t, "tasks/get", polls+1)
+		r.proxy.Stop()
+		time.Sleep(2 * time.Second)
+		r.proxy.Start()
+		require.NoError(t, <-done)
+		assert.Contains(t, report, "outages")
+		assert.Equal(t, calls+1, r.requests.Count("tools/call"))
+	}
+
+	ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+	defer cancel()
+	_, err = r.research(ctx, query{Topic: "patience"})
+	require.ErrorIs(t, err, cm.ErrOutcomeUnknown)
+	assert.ErrorContains(t, err, "had not finished")
+}
+
+func (r researcher) hasCancelledOneOfThree(t *testing.T) {
+	type ledger struct{ Started, Cancelled int }
+	ts.Eventually(t, "the task to be cancelled", func() bool {
+		got, err := cm.Call[ledger](t.Context(), r.m, "s", "ledger", nil)
+		return err == nil && got == ledger{3, 1}
+	})
+}
+
+// forgetsInARestart kills the server under a task.
+func (r researcher) forgetsInARestart(t *testing.T, d *daemon) {
+	calls, polls := r.requests.Count("tools/call"), r.requests.Count("tasks/get")
+	done := make(chan error)
+	go func() {
+		_, err := r.research(t.Context(), query{Topic: "restarts"})
+		done <- err
+	}()
+	r.requests.Await(t, "tasks/get", polls+1)
+	d.kill()
+	d.start()
+	err := <-done
+	require.ErrorIs(t, err, cm.ErrOutcomeUnknown)
+	assert.ErrorContains(t, err, "forgotten")
+	assert.Equal(t, calls+1, r.requests.Count("tools/call"))
+}
+
+const everythingsTask = "simulate-research-query"
+
+func TestTasksOfEverythingOverStdio(t *testing.T) {
+	t.Parallel()
+	r := newResearcher(t, cm.ServerEntry{Command: tool(t, everything)}, nil, everythingsTask)
+	r.followsTasks(t)
+
+	var messages []string
+	_, err := r.m.CallTool(t.Context(), "s", everythingsTask, query{Topic: "progress"},
+		cm.WithProgress(func(p *mcp.ProgressNotificationParams) { messages = append(messages, p.Message) }))
+	require.NoError(t, err)
+	assert.Contains(t, strings.Join(messages, " "), "Analyzing")
+}
+
+func TestTasksOfEverythingOverHTTP(t *testing.T) {
+	t.Parallel()
+	d := startDaemon(t, func(port string) *exec.Cmd {
+		cmd := exec.Command(tool(t, everything), "streamableHttp")
+		cmd.Env = append(os.Environ(), "PORT="+port)
+		return cmd
+	})
+	r := newResearcher(t, cm.ServerEntry{}, d, everythingsTask)
+	r.followsTasks(t)
+	r.requests.Await(t, "tasks/cancel", 1)
+	r.forgetsInARestart(t, d)
+}
+
+func TestTasksOfTheSecondTypeScriptSDK(t *testing.T) {
+	t.Parallel()
+	d := startNode(t, "tasks.cjs")
+	r := newResearcher(t, cm.ServerEntry{}, d, "research")
+	r.followsTasks(t)
+	r.hasCancelledOneOfThree(t)
+	r.forgetsInARestart(t, d)
+}
+
+func TestTasksOfMCPGo(t *testing.T) {
+	t.Parallel()
+	program := build(t, "mcpgo")
+	d := startDaemon(t, func(port string) *exec.Cmd { return exec.Command(program, port) })
+	r := newResearcher(t, cm.ServerEntry{}, d, "research")
+	r.followsTasks(t)
+	r.hasCancelledOneOfThree(t)
+	r.forgetsInARestart(t, d)
+}
