@@ -102,7 +102,7 @@ func HandleIn(result []byte, askedForTask bool) *Handle {
 	if wire.Unmarshal(result, &h.state) != nil || !h.isOver() && h.Status != inputRequired {
 		h.Status = working // the first poll will tell
 	}
-	if h.TaskID = wire.Text(member(result, "taskId")); h.TaskID == "" {
+	if h.TaskID == "" && (wire.Unmarshal(member(result, "taskId"), &h.TaskID) != nil || h.TaskID == "") {
 		return nil
 	}
 	return h
