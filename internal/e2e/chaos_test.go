@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -44,6 +45,7 @@ type storm struct {
 	ledger  ts.Journal
 	entries []cm.ServerEntry
 	sites   []*ts.Site
+	tasks   *ts.Tasks              // of the entries whose names begin with "tasks"
 	host    *host                  // the site that is redeployed
 	servers map[string]*mcp.Server // by the name of their entry; children and the host have none
 
@@ -52,6 +54,7 @@ type storm struct {
 	owners sync.Map               // from a session ID to the user who was first seen with it
 
 	known, unknown atomic.Int64 // questions, by whether the handler was told of a caller
+	taskCalls      atomic.Int64
 }
 
 // An outage is a balancer that answers in place of its site.
@@ -62,6 +65,7 @@ type outage struct {
 
 func newStorm(t *testing.T) *storm {
 	s := &storm{t: t, ledger: ts.NewJournal(t), servers: map[string]*mcp.Server{}}
+	s.tasks = &ts.Tasks{Journal: s.ledger}
 	for _, version := range []string{initializeVersion, statelessVersion} {
 		child := childEntry(ts.Child{Journal: s.ledger})
 		child.ProtocolVersion = version
@@ -75,6 +79,13 @@ func newStorm(t *testing.T) *storm {
 			}
 			s.add(name+" "+version, entry, site, server)
 		}
+
+		server, stateless := ts.New(s.ledger, nil), version == statelessVersion
+		endSessions(t, server)
+		site := ts.NewSite(t, func() http.Handler {
+			return s.tasks.Before(ts.Handler(server, &mcp.StreamableHTTPOptions{Stateless: stateless, PropagateRequestCancellation: stateless}))
+		})
+		s.add("tasks "+version, cm.ServerEntry{URL: site.URL, ProtocolVersion: version}, site, server)
 	}
 	server := ts.New(s.ledger, nil)
 	site := tlsSite(t, server, ts.TLS{HTTP2: true, MaxStreams: 4})
@@ -107,7 +118,7 @@ func (s *storm) add(name string, entry cm.ServerEntry, site *ts.Site, server *mc
 		switch outage := s.outage.Load(); {
 		case outage != nil && outage.site == site:
 			outage.reply(v)
-		case v.Params.Name == "record":
+		case v.Params.Name == "record" || v.Params.Name == "work" || v.Params.TaskID != "":
 			s.maybeLose(v)
 		default:
 			v.Pass()
@@ -223,6 +234,9 @@ func (s *storm) strike(t *testing.T, r *rand.Rand) {
 		}
 	case 1:
 		site.Forget()
+		if r.IntN(10) == 0 {
+			s.tasks.Forget()
+		}
 	case 2:
 		s.losses.Store(3)
 	case 3:
@@ -303,6 +317,8 @@ func TestChaos(t *testing.T) {
 		runs = s.ledger.Numbers("ran")
 		t.Logf("questions: %d with a known caller, %d without", s.known.Load(), s.unknown.Load())
 		assert.Positive(t, s.known.Load())
+		t.Logf("tasks: %d calls, %d polls", s.taskCalls.Load(), s.ledger.Count("tasks/get"))
+		assert.Positive(t, s.ledger.Count("tasks/get"))
 	})
 
 	ran := make([]int, len(outcomes))
@@ -325,6 +341,8 @@ func TestChaos(t *testing.T) {
 			tally["refused by a redeployed server"]++
 		case asksQuestion(int64(n)) && errors.As(err, new(*jsonrpc.Error)) && !unavailable && !unknown && ran[n] == 0:
 			tally["the server could not ask"]++
+		case errors.As(err, new(*jsonrpc.Error)) && strings.Contains(err.Error(), "must be called as a task") && ran[n] == 0:
+			tally["needed a task, and the list could not be had"]++
 		default:
 			t.Errorf("call %d ran %d times, and its error is misclassified: %v", n, ran[n], err)
 		}
@@ -361,7 +379,12 @@ func (s *storm) record(t *testing.T, n int64) error {
 	if asksQuestion(n) && server != redeployed {
 		args.Text, limit = "ask", 300*time.Millisecond // the storm may take the question with it
 	}
-	got, err := cm.Call[int64](ctx, s.m, server, "record", args, cm.WithTimeout(limit))
+	tool := "record"
+	if strings.HasPrefix(server, "tasks") && r.IntN(8) == 0 {
+		tool, args.Text, limit = "work", "", 0
+		s.taskCalls.Add(1)
+	}
+	got, err := cm.Call[int64](ctx, s.m, server, tool, args, cm.WithTimeout(limit))
 	if err == nil && got != n {
 		t.Errorf("call %d got the answer to %d", n, got)
 	}

@@ -341,3 +341,31 @@ func TestTaskIsNotMistakenForAnotherServersWithItsID(t *testing.T) {
 		requireClass(t, <-done, cm.ErrOutcomeUnknown, "given its ID to another")
 	})
 }
+
+func TestQuestionOfATaskIsRelayed(t *testing.T) {
+	var answer atomic.Value
+	taskScript{
+		"tools/call": result(extensionHandle),
+		"tasks/get": func(m *ts.Message) {
+			if answer.Load() == nil {
+				taskIs("input_required", `"inputRequests":{"q":`+taskQuestion+`}`)(m)
+			} else {
+				taskIs("completed", `"result":`+doneResult)(m)
+			}
+		},
+		"tasks/update": func(m *ts.Message) {
+			answer.Store(m.JSON)
+			m.Result(`{}`)
+		},
+	}.play(t, func(t *testing.T, entry cm.ServerEntry, j ts.Journal) {
+		neighbours, middle := serve(t, answering(entry, cm.AskCaller)), mcp.NewServer(&mcp.Implementation{Name: "middle"}, nil)
+		middle.AddReceivingMiddleware(cm.Propagate, cm.Relay)
+		ts.Add(middle, "work", func(ctx context.Context, _ *mcp.CallToolRequest, a ts.Args) (string, error) {
+			return call(ctx, neighbours, "work", a)
+		})
+		m := serve(t, answering(cm.ServerEntry{Name: "s", Server: middle, ProtocolVersion: statelessVersion}, answerAfter(5*time.Minute)))
+		require.NoError(t, callErr(t.Context(), m, "work", ts.Args{}))
+		assert.Contains(t, answer.Load(), `"name":"Ada"`)
+		assert.Equal(t, 1, j.Count("tools/call"))
+	})
+}
