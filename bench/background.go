@@ -23,6 +23,7 @@ func background() {
 			costOfAChange(version, 1000), costOfAChange(version, 10_000))
 	}
 	idleSessions()
+	runningTasks()
 }
 
 // costOfAChange changes each of n watched resources once, in memory.

@@ -34,6 +34,7 @@ const (
 	replayEvents kind = "http-events"
 	sdkStdio     kind = "sdk"
 	sdkCounting  kind = "sdk-http"
+	withTasks    kind = "tasks"
 	inMemory     kind = "memory"
 )
 
@@ -98,6 +99,9 @@ func serve(k kind) {
 		check(sdkServer().Run(ctx, &mcp.StdioTransport{}))
 	case sdkCounting:
 		serveCounting()
+		must(io.Copy(io.Discard, os.Stdin))
+	case withTasks:
+		serveTasks()
 		must(io.Copy(io.Discard, os.Stdin))
 	case replayStdio:
 		replayOverStdio()
