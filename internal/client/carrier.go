@@ -15,7 +15,6 @@ import (
 	"github.com/mcp-suite/clientmanager/internal/fault"
 	"github.com/mcp-suite/clientmanager/internal/task"
 	"github.com/mcp-suite/clientmanager/internal/transport"
-	"github.com/mcp-suite/clientmanager/internal/wire"
 )
 
 // A carrier moves messages between the SDK's session and the server. Nearly always
@@ -80,7 +79,7 @@ func (l linkCarrier) roundTrip(ctx context.Context, a *transport.Attempt, params
 		}
 	}
 	res, repairs, err := read(data.result, a.KeepRaw)
-	if err = c.reportDecoding(a.Method, a.Header, repairs, err); err != nil {
+	if err = c.reportDecoding(a.Method, repairs, err); err != nil {
 		return nil, err
 	}
 	c.cache.store(data, res)
@@ -113,9 +112,6 @@ func (l linkCarrier) fetch(ctx context.Context, a *transport.Attempt, params mcp
 	f := fault.Of(err)
 	if router, ok := link.Conn.(transport.Router); ok && f.RoutedWith != nil {
 		f.HeadersLearned = l.learnHeaders(ctx, router, out, f.RoutedWith) // in place, since a has f too
-	}
-	if errors.Is(f, wire.ErrMalformed) || f.RPCError != nil && f.Kind != fault.Answered {
-		return result, f.Reworded("%w", link.Trail.HideSecrets(f.Err, a.Header))
 	}
 	return result, err
 }

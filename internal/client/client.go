@@ -124,8 +124,7 @@ func Connect(ctx context.Context, link *transport.Link, config Config) (*Client,
 			return c, nil
 		}
 		if ctx.Err() == nil {
-			f := fault.Of(c.nameStep(r.err))
-			return nil, f.Reworded("%w", link.Trail.HideSecrets(f.Err, nil))
+			return nil, link.Secrets.HideInFault(c.nameStep(r.err), nil)
 		}
 	case <-ctx.Done():
 	}
@@ -140,6 +139,9 @@ func (c *Client) newSDKClient() *mcp.Client {
 	}
 	if opts.Capabilities == nil && c.config.Configure == nil {
 		opts.Capabilities = &mcp.ClientCapabilities{} // the SDK would advertise roots
+	}
+	if opts.Logger == nil {
+		opts.Logger = c.Link.Log
 	}
 	opts.MultiRoundTrip = &mcp.MultiRoundTripOptions{Disabled: true} // see withInput
 	opts.KeepAlive = 0                                               // the pool pings, so that pings are not taken for use

@@ -30,10 +30,10 @@ func (c *Client) follow(ctx context.Context, a *transport.Attempt, params mcp.Pa
 	delete(host.meta, "progressToken")
 	data, err := task.Follow(ctx, handle, host, a.Timer, a.Progress)
 	if err != nil {
-		return nil, fault.Of(err).Reworded("%w", c.Link.Trail.HideSecrets(fault.Of(err).Err, a.Header))
+		return nil, err
 	}
 	res, repairs, err := decode.Take(data, true).Tool(a.KeepRaw)
-	if err = c.reportDecoding(a.Method, a.Header, repairs, err); err != nil {
+	if err = c.reportDecoding(a.Method, repairs, err); err != nil {
 		return nil, err
 	}
 	delete(res.Meta, task.RelatedKey)

@@ -188,7 +188,7 @@ func (c *Client) dispatch(n notification) {
 		n.params = json.RawMessage("{}")
 	}
 	req, repairs, err := notificationReaders[n.method](session, n.params)
-	if err = c.reportDecoding(n.method, nil, repairs, err); err == nil {
+	if err = c.reportDecoding(n.method, repairs, err); err == nil {
 		_, err = c.handle(n.ctx, n.method, req)
 	}
 	if err != nil {

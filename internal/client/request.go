@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"maps"
-	"net/http"
 	"strings"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
@@ -165,7 +164,7 @@ func (c *Client) request(ctx context.Context, a *transport.Attempt, params mcp.P
 		res, err = c.withInput(ctx, a, params)
 	}
 	if err != nil {
-		return nil, err
+		return nil, c.Link.Secrets.HideInFault(err, a.Header)
 	}
 	// The SDK would cache the result, share it among callers, and ignore its scope.
 	if hints := cacheHints(res); hints != nil && c.stateless.Load() {
@@ -252,22 +251,21 @@ func (c *Client) repairResult(method string, result json.RawMessage) (json.RawMe
 	c.tasks.perTool = task.IsOffered(result)
 	var res mcp.InitializeResult
 	repairs, err := decode.Into(result, &res)
-	if err = c.reportDecoding(method, nil, repairs, err); err != nil || len(repairs) == 0 {
+	if err = c.reportDecoding(method, repairs, err); err != nil || len(repairs) == 0 {
 		return result, err
 	}
 	return json.Marshal(&res)
 }
 
 // reportDecoding logs each kind of repair once, and says what an error means for the call.
-// header holds the call's credentials, which the error must not quote.
-func (c *Client) reportDecoding(method string, header http.Header, repairs []string, err error) error {
+func (c *Client) reportDecoding(method string, repairs []string, err error) error {
 	for _, repair := range repairs {
 		c.warnOnce("repaired a message from an MCP server", method+": "+repair)
 	}
 	if err == nil {
 		return nil
 	}
-	f := &fault.Fault{Err: c.Link.Trail.HideSecrets(err, header)}
+	f := &fault.Fault{Err: err}
 	if errors.Is(err, decode.ErrUnreadable) {
 		f.Kind = fault.Answered
 	}

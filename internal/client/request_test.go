@@ -53,10 +53,9 @@ func connect(t *testing.T, version string, failure error) *payments {
 	})
 
 	var tasks sync.WaitGroup
-	log, headers := slog.New(slog.DiscardHandler), transport.NewLatestHeaders(nil)
 	settings := transport.Settings{
-		Log: log, StopTimeout: time.Second, MaxMessageBytes: 1 << 20, Headers: headers, Trail: transport.NewTrail(log, headers), Go: tasks.Go,
-	}
+		Log: slog.New(slog.DiscardHandler), StopTimeout: time.Second, MaxMessageBytes: 1 << 20, Go: tasks.Go,
+	}.ForConnection(nil)
 	accept := func(ctx context.Context, end mcp.Transport) (*mcp.ServerSession, error) {
 		return server.Connect(ctx, end, nil)
 	}

@@ -49,7 +49,7 @@ func TestAnErrorThatEchoesAnIdentitysTokenDoesNotShowIt(t *testing.T) {
 		for _, script := range []func(){func() { w.Script(echo) }, func() { w.OnTool("echo", echo) }} {
 			script()
 			m := serve(t, w.entry)
-			assert.ErrorContains(t, callErr(t.Context(), m, "echo", ts.Args{}), "bad token [redacted]")
+			assert.ErrorContains(t, callErr(t.Context(), m, "echo", ts.Args{}), "bad token [redacted Authorization]")
 			assert.NotContains(t, m.Status()[0].LastError.Error(), "s3cret")
 		}
 	})

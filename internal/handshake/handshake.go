@@ -38,7 +38,7 @@ type Handshake struct {
 	Listens bool   // prefer a protocol on which the server can speak unasked
 
 	Header   http.Header        // of the identity that the session is for
-	Settings transport.Settings // each connection gets its own Headers and Trail
+	Settings transport.Settings // for each connection to start from
 	Client   client.Config      // each try sets the Version
 
 	link        atomic.Pointer[transport.Link]
@@ -216,13 +216,11 @@ func (h *Handshake) replaceLink(ctx context.Context, open Opener) error {
 	if old := h.Link(); ctx.Err() != nil || old != nil && !wait.RunUntil(ctx, old.Close) {
 		return ctx.Err()
 	}
-	settings := h.Settings
-	settings.Headers = transport.NewLatestHeaders(h.Header)
-	settings.Trail = transport.NewTrail(settings.Log, settings.Headers)
+	settings := h.Settings.ForConnection(h.Header)
 	conn, err := open(ctx, settings)
 	if err != nil {
 		h.link.Store(nil)
-		return err
+		return settings.Secrets.HideInFault(err, nil)
 	}
 	h.link.Store(transport.NewLink(conn, settings))
 	return nil

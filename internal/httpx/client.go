@@ -14,7 +14,6 @@ import (
 	"net/http"
 	"net/http/cookiejar"
 	"net/url"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -42,6 +41,7 @@ type Config struct {
 	OAuth          auth.OAuthHandler
 	ConnectTimeout time.Duration // for a dial or an authorization; none if negative
 	Origins        *Origins
+	Secrets        *secret.Set // to which the Client adds the credentials that it sends
 }
 
 // A Client talks to the origin for one session, until it is closed.
@@ -49,7 +49,7 @@ type Client struct {
 	url     *url.URL // without user information
 	header  http.Header
 	host    string
-	secrets secret.List
+	secrets *secret.Set
 	origin  *origin
 	oauth   *authorizer // nil without OAuth
 
@@ -70,7 +70,7 @@ func New(cfg Config) *Client {
 	target := *cfg.URL
 	target.User = nil
 	c := &Client{
-		url: &target, header: http.Header{}, secrets: append(secret.InURL(cfg.URL), secret.InHeader(cfg.Header)...),
+		url: &target, header: http.Header{}, secrets: cfg.Secrets,
 		origin: cfg.Origins.acquire(cfg), open: map[*Reply]struct{}{},
 	}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
@@ -78,9 +78,9 @@ func New(cfg Config) *Client {
 		password, _ := user.Password()
 		encoded := base64.StdEncoding.EncodeToString([]byte(user.Username() + ":" + password))
 		c.header.Set("Authorization", "Basic "+encoded)
-		c.secrets = append(c.secrets, encoded)
 	}
 	maps.Copy(c.header, cfg.Header)
+	c.secrets.Add(append(secret.InURL(cfg.URL), secret.InHeader(c.header, secret.ShortestInEntry)...))
 	c.host = c.header.Get("Host")
 	if cfg.Client != nil {
 		user := *cfg.Client
@@ -98,9 +98,6 @@ func New(cfg Config) *Client {
 	}
 	return c
 }
-
-// Secrets returns the configured values that no error may show.
-func (c *Client) Secrets() secret.List { return c.secrets }
 
 // Close ends every request, and waits until the background work has ended or ctx
 // has. It is called once.
@@ -167,18 +164,12 @@ func (c *Client) Do(ctx context.Context, req Request) (*Reply, error) {
 	}
 	if err != nil {
 		reply.Close()
-		f := *fault.Of(err)
-		f.Err = c.secretsOf(req).HideInError(f.Err)
-		return nil, &f
+		return nil, c.secrets.HideInFault(fault.Of(err), req.Identity)
 	}
 	if reply.ProtoMajor > 1 {
 		c.origin.streams.multiplexed.Store(true)
 	}
 	return reply, nil
-}
-
-func (c *Client) secretsOf(req Request) secret.List {
-	return slices.Concat(c.secrets, secret.InURL(req.URL), secret.InHeader(req.Identity), req.Header[SessionHeader])
 }
 
 // send makes one request, on the first connection that takes it.

@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mcp-suite/clientmanager/internal/fault"
+	"github.com/mcp-suite/clientmanager/internal/secret"
 )
 
 // HTTP/2 frame types, flags and error codes.
@@ -73,7 +74,7 @@ func TestHTTP2RequestIsRepeatedOnlyIfRefused(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			target, requests := serveHTTP2(t, test.first)
-			c := New(Config{URL: target, Origins: new(Origins)})
+			c := New(Config{URL: target, Origins: new(Origins), Secrets: new(secret.Set)})
 			defer c.Close(t.Context())
 			c.origin.transport.Load().Protocols = new(http.Protocols)
 			c.origin.transport.Load().Protocols.SetUnencryptedHTTP2(true)

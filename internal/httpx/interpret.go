@@ -66,7 +66,7 @@ func (r *Reply) Interpret(id jsonrpc.ID, hasSession bool, limit int) (json.RawMe
 	defer time.AfterFunc(lingerTime, r.cancel).Stop()
 	body, unreadErr := r.readIrregular(limit)
 	start := body[:min(len(body), examinedBytes)]
-	f := r.describe(start)
+	f := r.describe(body)
 	f.BlamesSession = hasSession && saysSessionIsOver.Match(start)
 	var answer *jsonrpc.Response
 	for _, msg := range wire.DecodeAll(body) {
@@ -138,11 +138,7 @@ func (r *Reply) mayBeJSON(start []byte) bool {
 
 // Quote returns the start of a body as one line, without the request's secrets.
 func (r *Reply) Quote(body []byte) string {
-	secrets := r.client.secretsOf(r.request)
-	if r.Request != nil { // it has the OAuth token
-		secrets = append(secrets, secret.InHeader(http.Header{"": r.Request.Header["Authorization"]})...)
-	}
-	return wire.Quote([]byte(secrets.Hide(string(body[:min(len(body), examinedBytes)]))))
+	return r.client.secrets.With(r.request.Identity).Quote(body)
 }
 
 func (r *Reply) describe(body []byte) *fault.Fault {

@@ -103,7 +103,7 @@ func (c *Client) sendAuthorized(ctx context.Context, req Request) (*http.Respons
 	if err != nil {
 		return nil, err
 	}
-	resp, err := c.follow(ctx, withToken(req, token))
+	resp, err := c.follow(ctx, c.withToken(req, token))
 	if err != nil || !req.Authorize || resp.StatusCode != http.StatusUnauthorized && resp.StatusCode != http.StatusForbidden {
 		return resp, err
 	}
@@ -136,13 +136,14 @@ func (c *Client) sendAuthorized(ctx context.Context, req Request) (*http.Respons
 		cause := fmt.Errorf("HTTP %d, and authorization failed: %w", resp.StatusCode, err)
 		return nil, &fault.Fault{NotRun: true, Status: resp.StatusCode, Err: cause}
 	}
-	return c.follow(ctx, withToken(req, newToken))
+	return c.follow(ctx, c.withToken(req, newToken))
 }
 
-func withToken(req Request, token string) Request {
+func (c *Client) withToken(req Request, token string) Request {
 	if token != "" {
 		req.Header = req.Header.Clone()
 		req.Header.Set("Authorization", "Bearer "+token)
+		c.secrets.Remember(http.Header{"Authorization": req.Header["Authorization"]})
 	}
 	return req
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/mcp-suite/clientmanager/internal/client"
 	"github.com/mcp-suite/clientmanager/internal/fault"
 	"github.com/mcp-suite/clientmanager/internal/progress"
+	"github.com/mcp-suite/clientmanager/internal/secret"
 	"github.com/mcp-suite/clientmanager/internal/transport"
 	"github.com/mcp-suite/clientmanager/internal/wait"
 )
@@ -35,7 +36,7 @@ type Call struct {
 	session     *Session
 
 	mayHaveRun bool
-	trail      *transport.Trail // of the session that answered
+	secrets    *secret.Set // of the session that answered
 }
 
 // Again returns a new Call with the same options.
@@ -52,10 +53,10 @@ func (c *Call) MayHaveRun() bool { return c.mayHaveRun }
 // HideSecrets returns an error that quotes the call's answer, without the
 // credentials that the call was sent with.
 func (c *Call) HideSecrets(err error) error {
-	if c.trail == nil {
+	if c.secrets == nil {
 		return err
 	}
-	return c.trail.HideSecrets(err, c.credentials.Header)
+	return fault.Of(c.secrets.HideInFault(err, c.credentials.Header)).Err
 }
 
 // A sendFunc makes one attempt on a session.
@@ -119,7 +120,7 @@ func (p *Pool) deliver(ctx context.Context, c *Call, send sendFunc) (mcp.Result,
 		res, err := c.attempt(a, send)
 		c.mayHaveRun = c.mayHaveRun || a.MayHaveRun()
 		if err == nil {
-			c.trail = s.client.Link.Trail
+			c.secrets = s.client.Link.Secrets
 			return res, nil
 		}
 		if c.ctx.Err() != nil || !past.shouldResend(fault.Of(err), a.MayHaveRun(), c.Idempotent) {

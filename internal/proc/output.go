@@ -6,13 +6,14 @@ import (
 	"errors"
 	"io"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"time"
 )
 
 const (
-	tailBytes    = 4 << 10
+	tailBytes    = 16 << 10
 	maxPipeBytes = 1 << 20 // the most that an exited child can have left in a pipe
 )
 
@@ -53,14 +54,18 @@ func (p *Process) drainStderr(log func(line []byte)) {
 
 func eachLine(r io.Reader, log func(line []byte)) {
 	lines := bufio.NewReaderSize(r, tailBytes)
-	for {
-		line, _, err := lines.ReadLine()
-		if err != nil {
+	for continues := false; ; {
+		line, isCut, err := lines.ReadLine()
+		switch {
+		case err != nil:
 			return
-		}
-		if len(bytes.TrimSpace(line)) > 0 {
+		case continues: // a secret could span two pieces, and be recognised in neither
+		case isCut:
+			log(slices.Concat(line, []byte("...")))
+		case len(bytes.TrimSpace(line)) > 0:
 			log(line)
 		}
+		continues = isCut
 	}
 }
 

@@ -17,7 +17,7 @@ type Spec struct {
 	Args    []string
 	Env     []string // the whole environment; see Environ
 	Dir     string
-	Stderr  func(line []byte) // sees each line, or each piece of a long one
+	Stderr  func(line []byte) // sees each line; a long one is cut short
 }
 
 // A Process is a started child. Stop must be called on it.

@@ -1,29 +1,79 @@
 // Package secret keeps credentials out of text that other code has worded, such
 // as a server's reply or the error of a user's RoundTripper.
+//
+// Each connection has one [Set] of secrets. Whatever its server says goes through
+// that on the way to an error, a status or a log.
 package secret
 
 import (
-	"cmp"
-	"errors"
+	"encoding/json"
 	"net/http"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 )
 
-// A value shorter than this would match other text by chance.
-const shortest = 4
+// The lengths below which a value is left alone.
+const (
+	// Shortest is for an identity's values and for passwords. Anything shorter would
+	// match other text by chance.
+	Shortest = 4
+	// ShortestInEntry is for an entry's values, many of which are settings such as "debug".
+	ShortestInEntry = 6
+)
+
+// publicHeaders hold no secret, and their values occur in many errors.
+var publicHeaders = []string{"Accept", "Content-Type", "Host", "Mcp-Protocol-Version", "User-Agent"}
 
 // A List holds values that must not be shown.
-type List []string
+type List []secret
 
-// InHeader returns the values of h, and the credentials inside values such as
-// "Bearer ...".
-func InHeader(h http.Header) (list List) {
-	for _, values := range h {
+type secret struct{ name, value string }
+
+// Named returns a value in the forms in which a server may repeat it: whole, line
+// by line, or escaped. If it is a URL, its password counts by itself too.
+func Named(name, value string, shortest int) List {
+	encoded, _ := json.Marshal(value) // a string always encodes
+	quoted := strconv.Quote(value)
+	forms := append(strings.Split(value, "\n"), value, string(encoded[1:len(encoded)-1]), quoted[1:len(quoted)-1], url.QueryEscape(value))
+	slices.Sort(forms)
+	list := PasswordIn(name, value)
+	for _, form := range slices.Compact(forms) {
+		if form = strings.TrimSpace(form); len(form) >= shortest && len(value) >= shortest {
+			list = append(list, secret{name, form})
+		}
+	}
+	return list
+}
+
+// PasswordIn returns the password in text, if that is a URL that has one.
+func PasswordIn(name, text string) List {
+	u, err := url.Parse(text)
+	if err != nil || u.User == nil {
+		return nil
+	}
+	password, _ := u.User.Password()
+	return Named(name, password, Shortest)
+}
+
+// InEnv returns the values of environment variables.
+func InEnv(env map[string]string, shortest int) (list List) {
+	for name, value := range env {
+		list = append(list, Named(name, value, shortest)...)
+	}
+	return list
+}
+
+// InHeader returns the values of h, and the credentials inside values such as "Bearer ...".
+func InHeader(h http.Header, shortest int) (list List) {
+	for name, values := range h {
+		if slices.Contains(publicHeaders, name) {
+			continue
+		}
 		for _, value := range values {
 			_, credentials, _ := strings.Cut(value, " ")
-			list = append(list, value, credentials)
+			list = slices.Concat(list, Named(name, value, shortest), Named(name, credentials, Shortest))
 		}
 	}
 	return list
@@ -31,48 +81,16 @@ func InHeader(h http.Header) (list List) {
 
 // InURL returns the user information and the query of u.
 func InURL(u *url.URL) List {
-	list := List{u.RawQuery}
-	for _, values := range u.Query() {
-		list = append(list, values...)
+	list := Named("query", u.RawQuery, ShortestInEntry)
+	for name, values := range u.Query() {
+		for _, value := range values {
+			list = append(list, Named(name, value, ShortestInEntry)...)
+		}
 	}
-	if u.User != nil {
-		password, _ := u.User.Password()
-		list = append(list, u.User.String(), password)
-	}
-	return list
+	return slices.Concat(list, Named("password", u.User.String(), Shortest), PasswordIn("password", u.String()))
 }
 
 // SafeURL returns u without its user information, query and fragment.
 func SafeURL(u *url.URL) string {
 	return (&url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path}).String()
 }
-
-// Hide returns text with each secret replaced.
-func (l List) Hide(text string) string {
-	longestFirst := func(a, b string) int { return cmp.Compare(len(b), len(a)) }
-	for _, value := range slices.SortedFunc(slices.Values(l), longestFirst) {
-		if len(value) >= shortest {
-			text = strings.ReplaceAll(text, value, "[redacted]")
-		}
-	}
-	return text
-}
-
-// HideInError returns an error that matches err, and whose text has no secret.
-func (l List) HideInError(err error) error {
-	text := l.Hide(err.Error())
-	if text == err.Error() {
-		return err
-	}
-	return &hidden{text: text, matches: func(target error) bool { return errors.Is(err, target) }}
-}
-
-// A hidden error holds its cause in a closure, where neither Unwrap nor a format
-// verb can reach it.
-type hidden struct {
-	text    string
-	matches func(error) bool
-}
-
-func (e *hidden) Error() string        { return e.text }
-func (e *hidden) Is(target error) bool { return e.matches(target) }

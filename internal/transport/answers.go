@@ -42,15 +42,15 @@ func (l *Link) deliver(resp *jsonrpc.Response) {
 	number, _ := wire.RequestNumber(resp.ID)
 	switch {
 	case !resp.ID.IsValid() && resp.Error != nil:
-		a := l.answerIn(resp, "")
-		l.Trail.Note(a.err.Error())
+		a := answerIn(resp, "")
+		l.Trail.Note(l.Secrets.HideInFault(a.err, nil).Error())
 		l.waiting.attributeError(a)
 	case resp.Extra == wire.AfterNoise: // it may be a log line that quotes a message
-		l.waiting.answerLater(number, l.answerIn(resp, ""), afterNoiseDelay)
+		l.waiting.answerLater(number, answerIn(resp, ""), afterNoiseDelay)
 	default:
 		l.Trail.Answered()
 		if request := l.waiting.takeAnswered(number); request != nil {
-			request.done <- l.answerIn(resp, request.method)
+			request.done <- answerIn(resp, request.method)
 			if l.running.Load() == 1 {
 				// No other answer is due, so the caller goes first. The next read would
 				// otherwise cost it a system call that finds nothing.
@@ -62,11 +62,8 @@ func (l *Link) deliver(resp *jsonrpc.Response) {
 	}
 }
 
-func (l *Link) answerIn(resp *jsonrpc.Response, method string) answer {
+func answerIn(resp *jsonrpc.Response, method string) answer {
 	result, err := ResultOf(resp, method)
-	if err != nil && fault.Of(err).Kind != fault.Answered {
-		err = fault.Of(err).Reworded("%w", l.Trail.HideSecrets(fault.Of(err).Err, nil))
-	}
 	return answer{result, err}
 }
 

@@ -17,6 +17,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcp-suite/clientmanager/internal/decode"
+	"github.com/mcp-suite/clientmanager/internal/secret"
 )
 
 // A Conn is an open connection to one server.
@@ -63,13 +64,27 @@ type Settings struct {
 	MaxMessageBytes int
 	Listens         bool // the client has a use for what the server sends unasked
 
-	Env     map[string]string // of the session's identity
-	Headers *LatestHeaders    // for the requests that a transport makes by itself
-	Trail   *Trail            // where a transport records what it hears and skips
+	Env map[string]string // of the session's identity
+
+	// ForConnection sets these.
+	Headers *LatestHeaders // for the requests that a transport makes by itself
+	Trail   *Trail         // where a transport records what it hears and skips
+	Secrets *secret.Set    // to which a transport adds those of the entry
 
 	// Go runs f in a goroutine that the session waits for when it stops, up to
 	// StopTimeout. It is for a user's code, which may ignore its context.
 	Go func(f func())
+}
+
+// ForConnection returns the settings for one new connection, whose log hides its secrets.
+// header is that of the call that opens the session.
+func (s Settings) ForConnection(header http.Header) Settings {
+	s.Secrets = new(secret.Set)
+	s.Secrets.Add(append(secret.InEnv(s.Env, secret.Shortest), secret.InHeader(header, secret.Shortest)...))
+	s.Log = s.Secrets.Logger(s.Log)
+	s.Headers = &LatestHeaders{newest: sentHeader{header: header}, accepted: sentHeader{header: header}}
+	s.Trail = &Trail{log: s.Log, secrets: s.Secrets}
+	return s
 }
 
 // A Caller is a Conn on which each request has a reply of its own, as over

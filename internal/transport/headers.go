@@ -5,7 +5,6 @@ import (
 	"sync"
 
 	"github.com/mcp-suite/clientmanager/internal/fault"
-	"github.com/mcp-suite/clientmanager/internal/secret"
 )
 
 // LatestHeaders holds the newest headers of a session's identity that the server has
@@ -23,22 +22,11 @@ type sentHeader struct {
 	request int64
 }
 
-// NewLatestHeaders starts with the headers of the call that opens the session.
-func NewLatestHeaders(first http.Header) *LatestHeaders {
-	return &LatestHeaders{newest: sentHeader{header: first}, accepted: sentHeader{header: first}}
-}
-
 // Last returns the headers, which must not be changed. It is nil without an identity.
 func (h *LatestHeaders) Last() http.Header {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	return h.newest.header
-}
-
-func (h *LatestHeaders) secrets() secret.List {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	return append(secret.InHeader(h.newest.header), secret.InHeader(h.accepted.header)...)
 }
 
 // offer is told of a request that is about to be sent.

@@ -18,7 +18,6 @@ import (
 	"github.com/mcp-suite/clientmanager/internal/decode"
 	"github.com/mcp-suite/clientmanager/internal/fault"
 	"github.com/mcp-suite/clientmanager/internal/queue"
-	"github.com/mcp-suite/clientmanager/internal/secret"
 	"github.com/mcp-suite/clientmanager/internal/wait"
 	"github.com/mcp-suite/clientmanager/internal/wire"
 )
@@ -112,6 +111,7 @@ func (l *Link) Call(ctx context.Context, out Outgoing) (decode.Result, error) {
 	isCallers := a.Header != nil && !a.Background // a check borrows the headers of an earlier call
 	if isCallers {
 		a.first.CompareAndSwap(0, number)
+		l.Secrets.Remember(a.Header)
 		l.Headers.offer(sentHeader{a.Header, a.first.Load()})
 	}
 	result, err := l.exchange(ctx, number, l.complete(out))
@@ -121,12 +121,7 @@ func (l *Link) Call(ctx context.Context, out Outgoing) (decode.Result, error) {
 	if err == nil {
 		return result, nil
 	}
-	if f := fault.Of(err); f.Kind == fault.Answered && f.RPCError != nil && len(a.Header) > 0 {
-		// The error will be in Status, which is not for this identity's eyes alone.
-		hidden := *f.RPCError
-		hidden.Message = secret.InHeader(a.Header).Hide(hidden.Message)
-		err = f.Reworded("%w", &hidden)
-	}
+	err = l.Secrets.HideInFault(err, a.Header)
 	a.MarkFailed(err)
 	if ctx.Err() != nil && !fault.Of(err).NotRun && isCancellable(out.Method()) {
 		params := fmt.Appendf(nil, `{"requestId":%d,"reason":%q}`, number, ctx.Err())
@@ -206,7 +201,7 @@ func (l *Link) Send(ctx context.Context, out Outgoing) error {
 		out.Header = nil // the call has outlived its token
 		return l.Send(ctx, out)
 	}
-	return err
+	return l.Secrets.HideInFault(err, out.Header)
 }
 
 func (l *Link) send(ctx context.Context, out Outgoing) error {
@@ -317,7 +312,7 @@ func (l *Link) Explain(err error) error {
 
 // End makes the Link refuse new requests, because of err. Those that have been
 // sent may still be answered. Only the first call counts.
-func (l *Link) End(err error) { l.end(err) }
+func (l *Link) End(err error) { l.end(l.Secrets.HideInFault(err, nil)) }
 
 // Err returns why the Link takes no new requests, or nil.
 func (l *Link) Err() error {

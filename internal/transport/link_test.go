@@ -64,10 +64,9 @@ func withLink(t *testing.T, test func(*testing.T, *fakeConn)) {
 		c := &fakeConn{incoming: make(chan jsonrpc.Message)}
 		c.ended, c.end = context.WithCancelCause(context.Background())
 		var tasks sync.WaitGroup
-		log, headers := slog.New(slog.DiscardHandler), transport.NewLatestHeaders(nil)
 		c.link = transport.NewLink(c, transport.Settings{
-			Log: log, StopTimeout: time.Second, Headers: headers, Trail: transport.NewTrail(log, headers), Go: tasks.Go,
-		})
+			Log: slog.New(slog.DiscardHandler), StopTimeout: time.Second, Go: tasks.Go,
+		}.ForConnection(nil))
 		c.link.Serve(c)
 		defer tasks.Wait()
 		defer c.link.Close()

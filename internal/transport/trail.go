@@ -4,36 +4,25 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"net/http"
 	"sync"
 	"sync/atomic"
 
 	"github.com/mcp-suite/clientmanager/internal/secret"
-	"github.com/mcp-suite/clientmanager/internal/wire"
 )
 
-const (
-	examinedBytes = 4 << 10 // of skipped output, for secrets that begin in the quoted part
-	keptSkips     = 4
-)
+const keptSkips = 4
 
 // A Trail records whether a server has sent anything, and what of it was skipped.
 // From it, the error of a call that timed out says what happened meanwhile.
 type Trail struct {
 	log     *slog.Logger
-	headers *LatestHeaders
+	secrets *secret.Set
 	heard   atomic.Uint64
 	answers atomic.Uint64
 	skips   atomic.Uint64
 
-	mu      sync.Mutex
-	recent  [keptSkips]string // skip number n is at n % keptSkips
-	secrets secret.List
-}
-
-// NewTrail returns the Trail of a session whose identity has the given headers.
-func NewTrail(log *slog.Logger, headers *LatestHeaders) *Trail {
-	return &Trail{log: log, headers: headers}
+	mu     sync.Mutex
+	recent [keptSkips]string // skip number n is at n % keptSkips
 }
 
 // A Mark is a moment on a Trail.
@@ -51,30 +40,8 @@ func (t *Trail) Answered() { t.answers.Add(1) }
 // SilentSince reports whether the server has sent nothing since the mark.
 func (t *Trail) SilentSince(mark Mark) bool { return t.heard.Load() == mark.heard }
 
-// AddSecrets names values that no quote may show.
-func (t *Trail) AddSecrets(values ...string) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.secrets = append(t.secrets, values...)
-}
-
-func (t *Trail) allSecrets() secret.List {
-	list := t.headers.secrets()
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return append(list, t.secrets...)
-}
-
-// HideSecrets returns err without the session's secrets, or those in the headers
-// of one call. It is for errors that quote what the server sent.
-func (t *Trail) HideSecrets(err error, header http.Header) error {
-	return append(t.allSecrets(), secret.InHeader(header)...).HideInError(err)
-}
-
 // Quote returns the start of a server's output as one line, without secrets.
-func (t *Trail) Quote(output []byte) string {
-	return wire.Quote([]byte(t.allSecrets().Hide(string(output[:min(len(output), examinedBytes)]))))
-}
+func (t *Trail) Quote(output []byte) string { return t.secrets.With(nil).Quote(output) }
 
 // Skip records and logs output that is not a message. Only the first is a warning.
 func (t *Trail) Skip(output []byte) {

@@ -11,6 +11,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcp-suite/clientmanager/internal/fault"
+	"github.com/mcp-suite/clientmanager/internal/secret"
 	"github.com/mcp-suite/clientmanager/internal/transport"
 	"github.com/mcp-suite/clientmanager/internal/wait"
 )
@@ -32,12 +33,19 @@ func Open(ctx context.Context, accept Acceptor, header http.Header, settings tra
 		return nil, &fault.Fault{Kind: fault.Unreachable, Err: err}
 	}
 	theirs.taken.Store(true)
-	return &conn{end: ours, header: header, whenClosed: errServerEnded, trail: settings.Trail, served: served}, nil
+	c := newConn(ours, header, errServerEnded, settings)
+	c.served = served
+	return c, nil
 }
 
 // Wrap returns the Conn for an end whose server the user runs. whenClosed is the
 // error for a pair that has been closed.
 func Wrap(end *End, header http.Header, whenClosed error, settings transport.Settings) transport.Conn {
+	return newConn(end, header, whenClosed, settings)
+}
+
+func newConn(end *End, header http.Header, whenClosed error, settings transport.Settings) *conn {
+	settings.Secrets.Add(secret.InHeader(header, secret.ShortestInEntry))
 	return &conn{end: end, header: header, whenClosed: whenClosed, trail: settings.Trail}
 }
 

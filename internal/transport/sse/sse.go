@@ -32,7 +32,6 @@ type conn struct {
 // Open opens the event stream, and waits for it to name the endpoint.
 func Open(ctx context.Context, origin httpx.Config, settings transport.Settings) (transport.Conn, error) {
 	c := &conn{http: httpx.New(origin), settings: settings}
-	settings.Trail.AddSecrets(c.http.Secrets()...)
 	base := *origin.URL
 	base.User = nil
 	if err := c.openStream(ctx, &base); err != nil {
@@ -66,7 +65,7 @@ func (c *conn) openStream(ctx context.Context, base *url.URL) error {
 			return fault.New(fault.Other, "the event stream named no endpoint: %w", err)
 		}
 	}
-	c.settings.Trail.AddSecrets(secret.InURL(c.endpoint)...)
+	c.settings.Secrets.Add(secret.InURL(c.endpoint))
 	reply.Detach()
 	return nil
 }

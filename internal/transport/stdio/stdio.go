@@ -7,10 +7,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"log/slog"
 	"maps"
 	"os"
-	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -25,10 +24,9 @@ import (
 
 const (
 	exitGrace      = time.Second // from a pipe closing to the exit that explains it
-	quotedBytes    = 512         // of a child's output, in an error
+	quotedBytes    = 512         // of a child's output, in an error's text
+	stderrBytes    = 4 << 10     // in the error's Stderr
 	keptBufferSize = 64 << 10
-	// Many variables hold a plain word, such as "debug", which a quote should keep.
-	shortestSecret = 8
 )
 
 // A Command says how to start the child.
@@ -45,27 +43,19 @@ func Open(cmd Command, settings transport.Settings) (transport.Conn, error) {
 	env := map[string]string{}
 	maps.Copy(env, cmd.Env)
 	maps.Copy(env, settings.Env)
-	for _, value := range env {
-		if len(value) >= shortestSecret {
-			settings.Trail.AddSecrets(value)
-		}
+	settings.Secrets.Add(secret.InEnv(cmd.Env, secret.ShortestInEntry))
+	for _, arg := range cmd.Args {
+		settings.Secrets.Add(secret.PasswordIn("password", arg))
 	}
-	// The entry's values in stderr are the operator's own. An identity's are not.
-	private := secret.List(slices.Collect(maps.Values(settings.Env)))
-	settings.Trail.AddSecrets(private...)
 	child, err := proc.Start(proc.Spec{
 		Command: cmd.Path, Args: cmd.Args, Env: proc.Environ(env, cmd.InheritEnv), Dir: cmd.Dir,
-		Stderr: func(line []byte) {
-			if settings.Log.Enabled(context.Background(), slog.LevelDebug) {
-				settings.Log.Debug("stderr of an MCP server", "line", private.Hide(string(line)))
-			}
-		},
+		Stderr: func(line []byte) { settings.Log.Debug("stderr of an MCP server", "line", string(line)) },
 	})
 	if err != nil {
 		return nil, &fault.Fault{Kind: fault.Unreachable, Err: err}
 	}
 	c := &conn{
-		child: child, private: private, stopTimeout: settings.StopTimeout,
+		child: child, secrets: settings.Secrets, stopTimeout: settings.StopTimeout,
 		stdout: stdout{child: child, trail: settings.Trail}, turn: make(chan struct{}, 1),
 	}
 	c.messages = wire.NewMessageReader(&c.stdout, settings.MaxMessageBytes, settings.Trail.Skip)
@@ -75,7 +65,7 @@ func Open(cmd Command, settings transport.Settings) (transport.Conn, error) {
 // A conn reads and writes on its callers' goroutines, unless the pipe is full.
 type conn struct {
 	child       *proc.Process
-	private     secret.List
+	secrets     *secret.Set
 	stopTimeout time.Duration
 	stdout      stdout
 	messages    *wire.MessageReader
@@ -174,7 +164,9 @@ func (c *conn) explainClosed(pipe string) error {
 	return &fault.Fault{Kind: fault.Lost, Err: errors.New(text), Stderr: stderr}
 }
 
-func (c *conn) stderr() string { return c.private.Hide(c.child.Stderr()) }
+func (c *conn) stderr() string {
+	return strings.ToValidUTF8(c.secrets.With(nil).HideInEnd(c.child.Stderr(), stderrBytes), "")
+}
 
 // Close stops the child in steps, each of which has its own StopTimeout.
 func (c *conn) Close(context.Context) {
@@ -212,7 +204,7 @@ func (o *stdout) Read(b []byte) (int, error) {
 	if bytes.IndexByte(rest, '\n') >= 0 { // much faster than LastIndexByte on a long line
 		rest, o.unfinished = rest[bytes.LastIndexByte(rest, '\n')+1:], o.unfinished[:0]
 	}
-	o.unfinished = append(o.unfinished, rest[:min(len(rest), quotedBytes-len(o.unfinished))]...)
+	o.unfinished = append(o.unfinished, rest[:min(len(rest), stderrBytes-len(o.unfinished))]...)
 	return n, err
 }
 

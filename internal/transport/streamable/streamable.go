@@ -21,6 +21,7 @@ import (
 	"github.com/mcp-suite/clientmanager/internal/decode"
 	"github.com/mcp-suite/clientmanager/internal/fault"
 	"github.com/mcp-suite/clientmanager/internal/httpx"
+	"github.com/mcp-suite/clientmanager/internal/secret"
 	"github.com/mcp-suite/clientmanager/internal/transport"
 	"github.com/mcp-suite/clientmanager/internal/wire"
 )
@@ -54,7 +55,6 @@ func Open(origin httpx.Config, settings transport.Settings) *Conn {
 	c := &Conn{http: httpx.New(origin), settings: settings, opened: time.Now()}
 	c.standing = newStandingStream(c)
 	c.session.Store(newSession("", ""))
-	settings.Trail.AddSecrets(c.http.Secrets()...)
 	return c
 }
 
@@ -83,7 +83,7 @@ func (c *Conn) Call(ctx context.Context, out transport.Outgoing, other transport
 	if req.Method == transport.MethodInitialize && reply.OK() {
 		id := reply.Header.Get(httpx.SessionHeader)
 		c.session.Store(newSession(id, ""))
-		c.settings.Trail.AddSecrets(id)
+		c.settings.Secrets.Add(secret.Named(httpx.SessionHeader, id, secret.Shortest))
 	}
 	result, err := c.readAnswer(ctx, &call{Outgoing: out, id: req.ID, other: other}, reply)
 	if err == nil {

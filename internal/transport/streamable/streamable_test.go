@@ -75,9 +75,8 @@ func open(t *testing.T, sessionID string, s script) *fixture {
 	})
 	address, err := url.Parse(site.URL)
 	require.NoError(t, err)
-	log, headers := slog.New(slog.DiscardHandler), transport.NewLatestHeaders(nil)
-	f.Conn = Open(httpx.Config{URL: address, Origins: new(httpx.Origins)},
-		transport.Settings{Log: log, MaxMessageBytes: 1 << 20, Headers: headers, Trail: transport.NewTrail(log, headers)})
+	settings := transport.Settings{Log: slog.New(slog.DiscardHandler), MaxMessageBytes: 1 << 20}.ForConnection(nil)
+	f.Conn = Open(httpx.Config{URL: address, Origins: new(httpx.Origins), Secrets: settings.Secrets}, settings)
 
 	var receiving sync.WaitGroup
 	receiving.Go(f.receive)

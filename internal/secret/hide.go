@@ -1,0 +1,113 @@
+package secret
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+)
+
+// cutMark follows a quote that has been cut short, perhaps in the middle of a secret.
+const cutMark = "..."
+
+// jsonString matches a string in JSON. If it is the value of a key "url", the key is matched too.
+var jsonString = regexp.MustCompile(`("url"\s*:\s*)?("(?:[^"\\]|\\.)*")`)
+
+// Hide returns text with each secret replaced by its name.
+func (l List) Hide(text string) string { return l.HideInEnd(text, len(text)) }
+
+// HideInEnd is Hide for the last n bytes of text. The rest of text serves to
+// recognise a secret that begins before them.
+func (l List) HideInEnd(text string, n int) string {
+	start := max(0, len(text)-n)
+	l = slices.DeleteFunc(slices.Clone(l), func(s secret) bool { return !strings.Contains(text, s.value[:Shortest]) })
+	if len(l) == 0 {
+		return text[start:]
+	}
+	var out strings.Builder
+	for i, hiddenUntil := 0, 0; i < len(text); i++ {
+		name, length := l.longestAtStart(text[i:])
+		if length > 0 && i+length > max(hiddenUntil, start) { // it may overlap the one before
+			out.WriteString("[redacted " + name + "]")
+			hiddenUntil = i + length
+		}
+		if i >= max(hiddenUntil, start) {
+			out.WriteByte(text[i])
+		}
+	}
+	return out.String()
+}
+
+func (l List) longestAtStart(text string) (name string, length int) {
+	for _, s := range l {
+		if !strings.HasPrefix(text, s.value[:Shortest]) {
+			continue
+		}
+		found := s.value
+		if !strings.HasPrefix(text, found) {
+			found, _, _ = strings.Cut(text[:min(len(text), len(s.value)+len(cutMark))], cutMark)
+			if len(found) == len(text) || !strings.HasPrefix(s.value, found) {
+				continue
+			}
+		}
+		if len(found) > length {
+			name, length = s.name, len(found)
+		}
+	}
+	return name, length
+}
+
+// HideInJSON hides the secrets in the strings of data, however they are escaped.
+func (l List) HideInJSON(data []byte) []byte { return l.hideInJSON(data, false) }
+
+func (l List) hideInJSON(data []byte, keepsURLs bool) []byte {
+	if len(l) == 0 || len(data) == 0 {
+		return data
+	}
+	return jsonString.ReplaceAllFunc(data, func(match []byte) []byte {
+		parts := jsonString.FindSubmatch(match)
+		urlKey, literal := parts[1], parts[2]
+		var text string
+		if keepsURLs && urlKey != nil || json.Unmarshal(literal, &text) != nil {
+			return match
+		}
+		if hidden := l.Hide(text); hidden != text {
+			literal, _ = json.Marshal(hidden) // a string always encodes
+		}
+		return slices.Concat(urlKey, literal)
+	})
+}
+
+// hideInError returns an error that matches err, and has no secret in its text, nor
+// in a JSON-RPC error inside it. It reports whether err had any.
+func (l List) hideInError(err error) (changed bool, _ error) {
+	safe := &hidden{text: l.Hide(err.Error()), matches: func(target error) bool { return errors.Is(err, target) }}
+	changed = safe.text != err.Error()
+	if rpc := (*jsonrpc.Error)(nil); errors.As(err, &rpc) {
+		// The address of a sign-in page is for the user to open, and often holds the session's ID.
+		data := l.hideInJSON(rpc.Data, rpc.Code == mcp.CodeURLElicitationRequired)
+		safe.rpc = &jsonrpc.Error{Code: rpc.Code, Message: l.Hide(rpc.Message), Data: data}
+		changed = changed || !bytes.Equal(data, rpc.Data)
+	}
+	if _, isRPC := err.(*jsonrpc.Error); isRPC { //nolint:errorlint // users of a bare session may assert this type
+		return changed, safe.rpc
+	}
+	return changed, safe
+}
+
+// A hidden error holds its cause in a closure, where neither Unwrap nor a format
+// verb can reach it.
+type hidden struct {
+	text    string
+	matches func(error) bool
+	rpc     error // the JSON-RPC error in the cause, without secrets; nil if there is none
+}
+
+func (e *hidden) Error() string        { return e.text }
+func (e *hidden) Is(target error) bool { return e.matches(target) }
+func (e *hidden) Unwrap() error        { return e.rpc }
