@@ -18,6 +18,7 @@ import (
 	"github.com/mcp-suite/clientmanager/internal/progress"
 	"github.com/mcp-suite/clientmanager/internal/queue"
 	"github.com/mcp-suite/clientmanager/internal/relay"
+	"github.com/mcp-suite/clientmanager/internal/transport"
 	"github.com/mcp-suite/clientmanager/internal/wait"
 )
 
@@ -26,10 +27,15 @@ const (
 	maxStateChanges = 1 << 16 // that wait for a slow OnStateChange
 )
 
+// LevelWire is the level at which [Options.Logger] gets every message that is sent or
+// received: its server, its direction, its size, and its first 8 KiB as JSON.
+// Secrets are hidden there, but arguments and results are not.
+const LevelWire slog.Level = transport.LevelWire
+
 // Options configures a [Manager]. The zero value is ready to use.
 type Options struct {
-	// Logger gets routine events at Debug and trouble at Warn. The default is
-	// [slog.Default].
+	// Logger gets routine events at Debug, trouble at Warn, and every message at
+	// [LevelWire]. The default is [slog.Default].
 	Logger *slog.Logger
 	// ClientInfo is how the manager introduces itself to servers.
 	ClientInfo *mcp.Implementation

@@ -3,12 +3,15 @@
 //	go run ./examples/call mcp.json                               lists the servers
 //	go run ./examples/call mcp.json SERVER                        lists its tools
 //	go run ./examples/call mcp.json SERVER TOOL ['{"arg": 1}']    calls one
+//
+// With -wire before the file, it prints every message to stderr.
 package main
 
 import (
 	"context"
 	"encoding/json"
 	"errors"
+	"flag"
 	"fmt"
 	"log/slog"
 	"os"
@@ -21,15 +24,21 @@ import (
 )
 
 func main() {
-	if err := run(os.Args[1:]); err != nil {
+	wire := flag.Bool("wire", false, "print every message that is sent or received, and each server's stderr")
+	flag.Parse()
+	log := slog.DiscardHandler
+	if *wire {
+		log = slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: clientmanager.LevelWire})
+	}
+	if err := run(slog.New(log), flag.Args()); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
 }
 
-func run(args []string) error {
+func run(log *slog.Logger, args []string) error {
 	if len(args) < 1 || len(args) > 4 {
-		return errors.New("usage: call mcp.json [SERVER [TOOL [JSON-ARGUMENTS]]]")
+		return errors.New("usage: call [-wire] mcp.json [SERVER [TOOL [JSON-ARGUMENTS]]]")
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	defer stop()
@@ -37,7 +46,7 @@ func run(args []string) error {
 	if err != nil {
 		return err
 	}
-	m := clientmanager.New(&clientmanager.Options{Logger: slog.New(slog.DiscardHandler)})
+	m := clientmanager.New(&clientmanager.Options{Logger: log})
 	defer m.Close()
 	if err := m.Sync(entries...); err != nil {
 		return err

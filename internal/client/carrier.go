@@ -157,9 +157,13 @@ func (s sdkCarrier) establish(session *mcp.ClientSession) {
 
 func (s sdkCarrier) startReceiving() mcp.MethodHandler {
 	return func(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
-		s.c.Link.Trail.Hear()
+		trail := s.c.Link.Trail
+		trail.Hear()
+		s.logRequest(trail.LogReceived, method, req.GetParams())
 		if req.GetID().IsValid() {
-			return s.c.serve(ctx, s.c.calls.Of(nil), nil, method, req)
+			res, err := s.c.serve(ctx, s.c.calls.Of(nil), nil, method, req)
+			s.logAnswer(trail.LogSent, res, err)
+			return res, err
 		}
 		// A notification may have waited in the SDK's queue, so its call is not known.
 		if acknowledged, ok := req.GetParams().(*mcp.SubscriptionsAcknowledgedParams); ok && acknowledged != nil {
@@ -179,8 +183,10 @@ func (s sdkCarrier) roundTrip(ctx context.Context, a *transport.Attempt, params 
 		a.MarkFailed(err)
 		return nil, err
 	}
+	s.logRequest(s.c.Link.Trail.LogSent, a.Method, params)
 	res, err := s.c.sendBySDK(ctx, a.Method, params)
 	if ctx.Err() == nil {
+		s.logAnswer(s.c.Link.Trail.LogReceived, res, err)
 		s.c.Link.Trail.Answered()
 		if err != nil {
 			a.MarkFailed(s.interpret(err))
@@ -190,10 +196,27 @@ func (s sdkCarrier) roundTrip(ctx context.Context, a *transport.Attempt, params 
 }
 
 func (s sdkCarrier) notify(ctx context.Context, method string, params mcp.Params) error {
+	s.logRequest(s.c.Link.Trail.LogSent, method, params)
 	if _, err := s.c.sendBySDK(ctx, method, params); err != nil {
 		return s.interpret(err)
 	}
 	return nil
+}
+
+// logRequest and logAnswer rebuild messages for the wire log, since only the SDK sees
+// the real ones, and knows their IDs.
+func (s sdkCarrier) logRequest(log func(jsonrpc.Message), method string, params mcp.Params) {
+	if s.c.Link.Trail.LogsMessages() {
+		encoded, _ := encodeParams(params) // the SDK reports a failure
+		log(&jsonrpc.Request{Method: method, Params: encoded})
+	}
+}
+
+func (s sdkCarrier) logAnswer(log func(jsonrpc.Message), res mcp.Result, err error) {
+	if s.c.Link.Trail.LogsMessages() {
+		encoded, _ := json.Marshal(res) // as above
+		log(&jsonrpc.Response{Result: encoded, Error: err})
+	}
 }
 
 func (s sdkCarrier) interpret(err error) error {

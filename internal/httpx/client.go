@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/auth"
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 
 	"github.com/mcp-suite/clientmanager/internal/fault"
 	"github.com/mcp-suite/clientmanager/internal/secret"
@@ -41,17 +42,19 @@ type Config struct {
 	OAuth          auth.OAuthHandler
 	ConnectTimeout time.Duration // for a dial or an authorization; none if negative
 	Origins        *Origins
-	Secrets        *secret.Set // to which the Client adds the credentials that it sends
+	Secrets        *secret.Set           // to which the Client adds the credentials that it sends
+	LogReceived    func(jsonrpc.Message) // sees the messages that [Reply.Interpret] finds
 }
 
 // A Client talks to the origin for one session, until it is closed.
 type Client struct {
-	url     *url.URL // without user information
-	header  http.Header
-	host    string
-	secrets *secret.Set
-	origin  *origin
-	oauth   *authorizer // nil without OAuth
+	url         *url.URL // without user information
+	header      http.Header
+	host        string
+	secrets     *secret.Set
+	origin      *origin
+	oauth       *authorizer // nil without OAuth
+	logReceived func(jsonrpc.Message)
 
 	user          *http.Client                               // a copy of the user's, or nil
 	checkRedirect func(*http.Request, []*http.Request) error // the user's
@@ -71,7 +74,7 @@ func New(cfg Config) *Client {
 	target.User = nil
 	c := &Client{
 		url: &target, header: http.Header{}, secrets: cfg.Secrets,
-		origin: cfg.Origins.acquire(cfg), open: map[*Reply]struct{}{},
+		origin: cfg.Origins.acquire(cfg), open: map[*Reply]struct{}{}, logReceived: cfg.LogReceived,
 	}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	if user := cfg.URL.User; user != nil {

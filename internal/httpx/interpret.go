@@ -70,6 +70,7 @@ func (r *Reply) Interpret(id jsonrpc.ID, hasSession bool, limit int) (json.RawMe
 	f.BlamesSession = hasSession && saysSessionIsOver.Match(start)
 	var answer *jsonrpc.Response
 	for _, msg := range wire.DecodeAll(body) {
+		r.client.logReceived(msg)
 		if resp, ok := msg.(*jsonrpc.Response); ok && answer == nil {
 			errors.As(resp.Error, &f.RPCError)
 			if Answers(resp, id) {

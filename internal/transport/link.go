@@ -205,6 +205,9 @@ func (l *Link) Send(ctx context.Context, out Outgoing) error {
 }
 
 func (l *Link) send(ctx context.Context, out Outgoing) error {
+	if l.caller == nil { // a Caller logs its own, since it sends some by itself and leaves some out
+		l.Trail.LogSent(out.Message)
+	}
 	err := l.Conn.Send(ctx, out)
 	if err == nil {
 		return nil
@@ -244,6 +247,9 @@ func (l *Link) sendInBackground(queued queuedMessage) {
 func (l *Link) receive() {
 	for {
 		msg, err := l.Conn.Receive()
+		if msg != nil {
+			l.Trail.LogReceived(msg)
+		}
 		switch msg := msg.(type) {
 		case *jsonrpc.Response:
 			l.deliver(msg)

@@ -5,7 +5,11 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+
 	"github.com/mcp-suite/clientmanager/internal/httpx"
+	"github.com/mcp-suite/clientmanager/internal/transport"
+	"github.com/mcp-suite/clientmanager/internal/wire"
 )
 
 // blockedTime is how much slower than usual a reply must be, to suggest that the
@@ -52,9 +56,11 @@ func (s *standingStream) closeIfLate(ctx context.Context, usual time.Duration, s
 
 // ping waits for any reply to a ping. Its ID is none that the Link would use.
 func (c *Conn) ping(ctx context.Context) error {
+	id, _ := jsonrpc.MakeID("stream-test") // a string is always an ID
+	ping := &jsonrpc.Request{ID: id, Method: transport.MethodPing}
+	c.settings.Trail.LogSent(ping)
 	reply, err := c.http.Do(ctx, httpx.Request{
-		Method: http.MethodPost, Identity: c.settings.Headers.Last(), Header: c.session.Load().header,
-		Body: []byte(`{"jsonrpc":"2.0","id":"stream-test","method":"ping"}`),
+		Method: http.MethodPost, Identity: c.settings.Headers.Last(), Header: c.session.Load().header, Body: wire.Append(nil, ping),
 	})
 	if err == nil {
 		reply.Drain()

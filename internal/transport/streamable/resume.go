@@ -104,6 +104,7 @@ func (c *Conn) readStream(cl *call, reply *httpx.Reply, at *position) (decode.Re
 			return decode.Result{}, cut{}, &fault.Fault{Status: reply.StatusCode, Err: transport.ErrSpeaksSSE}
 		}
 		messages := event.Messages()
+		c.logReceived(messages)
 		if answer := cl.find(messages); answer != nil {
 			if events.Ended() {
 				reply.Close()

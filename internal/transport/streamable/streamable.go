@@ -143,6 +143,7 @@ func (c *Conn) send(ctx context.Context, out transport.Outgoing) error {
 
 func (c *Conn) post(ctx context.Context, out transport.Outgoing, header http.Header) (*httpx.Reply, error) {
 	method := out.Method()
+	c.settings.Trail.LogSent(out.Message)
 	reply, err := c.http.Do(ctx, httpx.Request{
 		Method: http.MethodPost, Identity: out.Header, Header: header, Body: wire.Append(make([]byte, 0, 256), out.Message),
 		Authorize: method != transport.MethodCancelled, RunsTool: method == transport.MethodCallTool,
@@ -197,13 +198,21 @@ func (c *Conn) readAnswer(ctx context.Context, cl *call, reply *httpx.Reply) (de
 		if err != nil {
 			return decode.Result{}, brokenBody(err, reply.Quote(body))
 		}
-		if answer := cl.find(wire.DecodeAll(body)); answer != nil && answer.ID.IsValid() {
+		messages := wire.DecodeAll(body)
+		if answer := cl.find(messages); answer != nil && answer.ID.IsValid() {
+			c.logReceived(messages)
 			return transport.ResultOf(answer, cl.Method())
 		}
 		reply.Unread(body)
 	}
 	result, err := reply.Interpret(cl.id, c.SessionID() != "", c.settings.MaxMessageBytes)
 	return decode.Result{JSON: bytes.Clone(result)}, err
+}
+
+func (c *Conn) logReceived(messages []jsonrpc.Message) {
+	for _, msg := range messages {
+		c.settings.Trail.LogReceived(msg)
+	}
 }
 
 // brokenBody explains a reply that ended early. quote is what it held, or "".

@@ -76,7 +76,7 @@ func open(t *testing.T, sessionID string, s script) *fixture {
 	address, err := url.Parse(site.URL)
 	require.NoError(t, err)
 	settings := transport.Settings{Log: slog.New(slog.DiscardHandler), MaxMessageBytes: 1 << 20}.ForConnection(nil)
-	f.Conn = Open(httpx.Config{URL: address, Origins: new(httpx.Origins), Secrets: settings.Secrets}, settings)
+	f.Conn = Open(httpx.Config{URL: address, Origins: new(httpx.Origins), Secrets: settings.Secrets, LogReceived: settings.Trail.LogReceived}, settings)
 
 	var receiving sync.WaitGroup
 	receiving.Go(f.receive)
