@@ -10,6 +10,7 @@ import (
 
 	"github.com/mcp-suite/clientmanager/internal/fault"
 	"github.com/mcp-suite/clientmanager/internal/shape"
+	"github.com/mcp-suite/clientmanager/internal/transport"
 )
 
 // The two classes of failure, to be tested with [errors.Is]. No error matches
@@ -52,16 +53,41 @@ type Error struct {
 
 // Error returns one line that names the server, the call and the cause.
 func (e *Error) Error() string {
-	text := "clientmanager"
-	for _, part := range []string{e.Server, strings.TrimSpace(e.Method + " " + e.Name)} {
-		if part != "" {
-			text += ": " + part
+	cause := ""
+	if e.Err != nil {
+		cause = e.Err.Error()
+	}
+	return joinParts("clientmanager", e.Server, e.Method+" "+e.Name, cause)
+}
+
+// Summary returns the server's name, the call and the class of the failure, as in
+// "metrics: tools/call velocity: server unavailable". It has no address, no URI and
+// none of the server's words, so it is safe to show to an end user.
+func (e *Error) Summary() string {
+	call := e.Method
+	if e.Method == transport.MethodCallTool || e.Method == transport.MethodGetPrompt {
+		call += " " + e.Name
+	}
+	class := "failed"
+	switch {
+	case errors.Is(e.Err, ErrUnavailable):
+		class = ErrUnavailable.Error()
+	case errors.Is(e.Err, ErrOutcomeUnknown):
+		class = ErrOutcomeUnknown.Error()
+	case errors.As(e.Err, new(*jsonrpc.Error)):
+		class = "the server answered with an error"
+	}
+	return joinParts(e.Server, call, class)
+}
+
+func joinParts(parts ...string) string {
+	var kept []string
+	for _, part := range parts {
+		if part = fault.OneLine(part); part != "" {
+			kept = append(kept, part)
 		}
 	}
-	if e.Err != nil {
-		text += ": " + e.Err.Error()
-	}
-	return fault.OneLine(text)
+	return strings.Join(kept, ": ")
 }
 
 // Unwrap returns Err.

@@ -112,11 +112,23 @@ func (g *gateway) forward(neighbour, tool string) mcp.ToolHandler {
 		case errors.As(err, &refusal) && !errors.Is(err, clientmanager.ErrUnavailable) && !errors.Is(err, clientmanager.ErrOutcomeUnknown):
 			return nil, refusal // with its data, which may hold a URL at which to sign in
 		default:
-			res = new(mcp.CallToolResult)
-			res.SetError(err) // Propagate marks the result if the tool may have run
+			res = failed(err)
 		}
 		return res, nil
 	}
+}
+
+// failed logs an error, which may hold a neighbour's address or stderr, and returns a
+// result that shows the caller only its summary.
+func failed(err error) *mcp.CallToolResult {
+	slog.Warn("a call failed", "error", err)
+	text := "the call failed"
+	if failure := new(clientmanager.Error); errors.As(err, &failure) {
+		text = failure.Summary()
+	}
+	res := &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: text}}}
+	res.SetError(err) // Propagate marks the result if the tool may have run
+	return res
 }
 
 // ready answers 200 if every neighbour answers a ping, and 503 if not.

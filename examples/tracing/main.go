@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log"
 
@@ -46,6 +47,10 @@ func newChain(spans sdktrace.SpanProcessor, metrics sdkmetric.Reader) (*clientma
 		server.AddReceivingMiddleware(clientmanager.Propagate)
 		mcp.AddTool(server, &mcp.Tool{Name: tool}, func(ctx context.Context, _ *mcp.CallToolRequest, in none) (*mcp.CallToolResult, none, error) {
 			out, err := work(ctx, in)
+			if failure := new(clientmanager.Error); errors.As(err, &failure) {
+				log.Print(err) // it may quote the neighbour, so the caller gets the summary
+				err = errors.New(failure.Summary())
+			}
 			return nil, out, err
 		})
 		return clientmanager.ServerEntry{Name: name, Server: server}

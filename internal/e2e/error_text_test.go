@@ -157,3 +157,25 @@ func TestQuotedResultShowsNoSecret(t *testing.T) {
 		assert.NotContains(t, log.String(), secret)
 	})
 }
+
+func TestSummaryHasNoAddressAndNoneOfTheServersWords(t *testing.T) {
+	w := newWeb(t, "")
+	m := serve(t, w.entry)
+	for want, script := range map[string]func(*ts.Visit){
+		"s: tools/call echo: server unavailable":                replying(403, "text/plain", "private"),
+		"s: tools/call echo: outcome unknown":                   replying(200, "text/html", "private"),
+		"s: tools/call echo: the server answered with an error": replying(200, jsonType, `{"jsonrpc":"2.0","id":$ID,"error":{"code":1,"message":"private"}}`),
+		"s: tools/call echo: failed":                            replying(200, jsonType, `{"jsonrpc":"2.0","id":$ID,"result":"private"}`),
+	} {
+		w.OnTool("echo", script)
+		var failure *cm.Error
+		require.ErrorAs(t, callErr(t.Context(), m, "echo", ts.Args{}), &failure)
+		assert.ErrorContains(t, failure, "private")
+		assert.Equal(t, want, failure.Summary())
+	}
+
+	w.Stop()
+	_, err := m.ReadResource(t.Context(), "s", "postgres://db.internal/main")
+	failure := requireClass(t, err, cm.ErrUnavailable)
+	assert.Equal(t, "s: resources/read: server unavailable", failure.Summary())
+}
