@@ -29,7 +29,8 @@ func Telemetry(tracer trace.Tracer, meter metric.Meter) (clientmanager.Intercept
 	}
 	return func(next clientmanager.Invoker) clientmanager.Invoker {
 		return func(ctx context.Context, req *clientmanager.Request) (mcp.Result, error) {
-			name, attrs := req.Method, []attribute.KeyValue{attribute.String("mcp.method.name", req.Method)}
+			name := req.Method
+			attrs := []attribute.KeyValue{attribute.String("mcp.method.name", req.Method), attribute.String("service.peer.name", req.Server)}
 			if req.Method == "tools/call" {
 				name += " " + req.Name
 				attrs = append(attrs, attribute.String("gen_ai.tool.name", req.Name), attribute.String("gen_ai.operation.name", "execute_tool"))

@@ -27,6 +27,7 @@ func TestOneTraceAcrossThreeServers(t *testing.T) {
 		assert.Equal(t, trace.SpanKindClient, spans[i].SpanKind())
 		assert.Subset(t, spans[i].Attributes(), []attribute.KeyValue{
 			attribute.String("mcp.method.name", "tools/call"), attribute.String("gen_ai.tool.name", tool),
+			attribute.String("service.peer.name", []string{"checkout", "billing", "ledger"}[i]),
 		})
 		assert.Equal(t, spans[0].SpanContext().TraceID(), spans[i].SpanContext().TraceID())
 		if i > 0 {
