@@ -18,7 +18,9 @@ import (
 type Request struct {
 	Server string
 	Method string // such as "tools/call"
-	Name   string // the tool, the prompt or the URI, if the method has one
+	// Name is the tool, the prompt or the URI, if the method has one. Changing it does
+	// not change what is sent. To call another tool, change the name in Params.
+	Name string
 	// Params is this call's own copy, and is what will be sent. Its type is the
 	// SDK's for the method, such as *mcp.ListToolsParams. Its Meta is not nil, and
 	// the Arguments of a *mcp.CallToolParams is a json.RawMessage.
@@ -33,6 +35,9 @@ type Invoker func(context.Context, *Request) (mcp.Result, error)
 // An Interceptor wraps a whole call: queueing, connecting and resending
 // included. It is applied once, in [New]. The Invoker it returns must hand next
 // a context derived from its own, which carries the call's options.
+//
+// [Policy.CallTimeout] and [WithTimeout] apply to each call of next. Time that the
+// interceptor itself spends waiting is bounded only by the caller's context.
 type Interceptor func(next Invoker) Invoker
 
 type callKey struct{}
