@@ -88,9 +88,9 @@ func middleware(next mcp.MethodHandler) mcp.MethodHandler {
 			return next(ctx, method, req)
 		}
 		// A session that a handler starts with its own context is not one of ours.
-		ctx = context.WithValue(ctx, connectionKey{}, nil)
+		ctx = context.WithValue(context.WithValue(ctx, connectionKey{}, nil), requestKey{}, nil)
 		if call, ok := req.(*mcp.CallToolRequest); ok && call.Params != nil {
-			return c.callTool(ctx, call.Params, func() (mcp.Result, error) { return next(ctx, method, req) })
+			return c.callTool(ctx, call, func() (mcp.Result, error) { return next(ctx, method, req) })
 		}
 		res, err := next(ctx, method, req)
 		if page, ok := res.(*mcp.ListToolsResult); ok && page != nil && err == nil {
@@ -102,11 +102,11 @@ func middleware(next mcp.MethodHandler) mcp.MethodHandler {
 
 // callTool records a call, has a fake or the real tool answer it, and loses the
 // answer if the test has asked for that.
-func (c *connection) callTool(ctx context.Context, params *mcp.CallToolParamsRaw, callReal func() (mcp.Result, error)) (res mcp.Result, err error) {
-	s := c.server
+func (c *connection) callTool(ctx context.Context, req *mcp.CallToolRequest, callReal func() (mcp.Result, error)) (res mcp.Result, err error) {
+	s, params := c.server, req.Params
 	losesAnswer := s.claimLoss()
 	if f := s.fakeOf(params.Name); f != nil {
-		res, err = f.call(ctx, params)
+		res, err = f.call(context.WithValue(ctx, requestKey{}, req), params)
 	} else {
 		r := s.record(params)
 		if res, err = callReal(); wasRefused(res, err) {

@@ -1,6 +1,7 @@
 package clientmanagertest
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -25,7 +26,7 @@ type fake struct {
 // The arguments are decoded as by encoding/json, so In is a struct, a map or any, and
 // may leave out fields. Out is anything that encodes as JSON. A string is sent as
 // plain text, and a *mcp.CallToolResult as it is. The tool is listed with the schemas
-// of In and Out.
+// of In and Out, and keeps the description and annotations of a real tool that it replaces.
 //
 // An error from f reaches the caller as a [clientmanager.ToolError], unless it is a
 // *jsonrpc.Error, which is sent as a protocol error. Concurrent calls run f concurrently.
@@ -67,6 +68,15 @@ func Fake[In, Out any](s *Server, tool string, f func(context.Context, In) (Out,
 	for _, c := range s.openConnections() {
 		c.announceTools()
 	}
+}
+
+type requestKey struct{}
+
+// Request returns the call that a fake is answering, with its headers, _meta and
+// session. ctx is the one that the fake was given. For any other, it returns nil.
+func Request(ctx context.Context) *mcp.CallToolRequest {
+	req, _ := ctx.Value(requestKey{}).(*mcp.CallToolRequest)
+	return req
 }
 
 // failure reports err as the SDK reports the error of a typed handler.
@@ -112,9 +122,15 @@ func (s *Server) listWithFakes(page *mcp.ListToolsResult) *mcp.ListToolsResult {
 	defer s.mu.Unlock()
 	own := *page
 	own.Tools = slices.DeleteFunc(slices.Clone(page.Tools), func(tool *mcp.Tool) bool { return s.fakes[tool.Name] != nil })
+	for _, tool := range page.Tools {
+		s.listed[tool.Name] = tool
+	}
 	if page.NextCursor == "" {
 		for _, name := range slices.Sorted(maps.Keys(s.fakes)) {
-			own.Tools = append(own.Tools, s.fakes[name].tool)
+			faked := s.fakes[name].tool
+			tool := *cmp.Or(s.listed[name], faked)
+			tool.InputSchema, tool.OutputSchema = faked.InputSchema, faked.OutputSchema
+			own.Tools = append(own.Tools, &tool)
 		}
 	}
 	return &own

@@ -130,3 +130,37 @@ func TestARefusedCallIsNoRun(t *testing.T) {
 		}
 	})
 }
+
+func TestAFakeKeepsWhatTheRealToolSaysOfItself(t *testing.T) {
+	server := newBoard(&mcp.ServerOptions{PageSize: 1})
+	described := mcp.Tool{Name: "a-drop", Title: "Drop", Description: "Drops a table.", Annotations: &mcp.ToolAnnotations{IdempotentHint: true}}
+	mcp.AddTool(server, &described, func(context.Context, *mcp.CallToolRequest, struct{}) (*mcp.CallToolResult, any, error) {
+		return nil, nil, errors.New("the real tool ran")
+	})
+	m := clientmanager.New(nil)
+	defer m.Close()
+	clientmanagertest.Fake(clientmanagertest.Serve(t, m, "board", server), "a-drop",
+		func(context.Context, struct{ Table string }) (string, error) { return "", nil })
+
+	tools, err := m.ListTools(t.Context(), "board")
+	require.NoError(t, err)
+	got := tools[len(tools)-1]
+	assert.Contains(t, got.InputSchema.(map[string]any)["properties"], "Table")
+	got.InputSchema, described.InputSchema = nil, nil
+	assert.Equal(t, &described, got)
+}
+
+func TestAFakeSeesItsWholeRequest(t *testing.T) {
+	m := clientmanager.New(nil)
+	defer m.Close()
+	require.NoError(t, m.Register(clientmanager.ServerEntry{Name: "board", URL: "http://board.invalid", Headers: map[string]string{"X-Team": "blue"}}))
+	clientmanagertest.Fake(clientmanagertest.Serve(t, m, "board", nil), "look", func(ctx context.Context, _ any) ([]any, error) {
+		req := clientmanagertest.Request(ctx)
+		return []any{req.Params.Name, req.Params.Meta["trip"], req.Extra.Header.Get("X-Team"), req.Session != nil}, nil
+	})
+
+	seen, err := clientmanager.Call[[]any](t.Context(), m, "board", "look", nil, clientmanager.WithMeta(mcp.Meta{"trip": "first"}))
+	require.NoError(t, err)
+	assert.Equal(t, []any{"look", "first", "blue", true}, seen)
+	assert.Nil(t, clientmanagertest.Request(t.Context()))
+}

@@ -41,6 +41,7 @@ type Server struct {
 	started      chan struct{} // closed when the latest Start is done; nil before the first
 	connections  map[*connection]struct{}
 	fakes        map[string]*fake
+	listed       map[string]*mcp.Tool // the real tools, as they were last listed
 	runs         []*run
 	lossesWanted int // calls of LoseNextAnswer that no tool call has met yet
 }
@@ -65,7 +66,10 @@ func Serve(t testing.TB, m *clientmanager.Manager, name string, server *mcp.Serv
 		})
 	}
 	installMiddleware(server)
-	s := &Server{t: t, manager: m, name: name, real: server, connections: map[*connection]struct{}{}, fakes: map[string]*fake{}}
+	s := &Server{
+		t: t, manager: m, name: name, real: server,
+		connections: map[*connection]struct{}{}, fakes: map[string]*fake{}, listed: map[string]*mcp.Tool{},
+	}
 
 	undo, err := standin.TakeOver(m, name, s.accept)
 	if err != nil {
