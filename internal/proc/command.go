@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"slices"
 	"strings"
@@ -21,13 +22,34 @@ var baseVariables = strings.Fields(`
 	APPDATA COMSPEC HOMEDRIVE HOMEPATH LOCALAPPDATA PATHEXT PROCESSOR_ARCHITECTURE
 	PROGRAMDATA PROGRAMFILES SYSTEMDRIVE SYSTEMROOT USERNAME USERPROFILE WINDIR`)
 
+// launcherVariables, with XDG_*, are those by which docker, podman, npx, uvx and their
+// like find their daemon, cache and settings. They are listed one by one, since their
+// neighbours hold credentials, as DOCKER_AUTH_CONFIG and UV_PUBLISH_TOKEN do.
+var launcherVariables = strings.Fields(`
+	DOCKER_HOST DOCKER_CONTEXT DOCKER_CONFIG DOCKER_CERT_PATH DOCKER_TLS DOCKER_TLS_VERIFY
+	DOCKER_API_VERSION DOCKER_DEFAULT_PLATFORM CONTAINER_HOST CONTAINER_CONNECTION CONTAINERS_CONF
+	NPM_CONFIG_CACHE NPM_CONFIG_PREFIX NPM_CONFIG_USERCONFIG NPM_CONFIG_GLOBALCONFIG NPM_CONFIG_REGISTRY
+	NPM_CONFIG_CAFILE PNPM_HOME COREPACK_HOME BUN_INSTALL DENO_DIR NVM_DIR VOLTA_HOME
+	UV_CACHE_DIR UV_CONFIG_FILE UV_TOOL_DIR UV_PYTHON_INSTALL_DIR UV_DEFAULT_INDEX UV_INDEX_URL UV_NATIVE_TLS UV_OFFLINE
+	PIP_CACHE_DIR PIP_CONFIG_FILE PIP_INDEX_URL PIPX_HOME PYENV_ROOT ASDF_DIR ASDF_DATA_DIR MISE_DATA_DIR
+	GOPATH GOCACHE GOMODCACHE GOENV GOPROXY GOPRIVATE CARGO_HOME RUSTUP_HOME JAVA_HOME DOTNET_ROOT`)
+
+// credentialInURL matches a password in any URL, and a user's name in an HTTP URL, where
+// it is often a token.
+var credentialInURL = regexp.MustCompile(`(https?://|://[^/@]*:)[^/@]*@`)
+
+func isSafe(name, value string) bool {
+	upper := strings.ToUpper(name)
+	isLaunchers := strings.HasPrefix(name, "XDG_") || slices.Contains(launcherVariables, upper)
+	return strings.HasPrefix(name, "LC_") || slices.Contains(baseVariables, upper) || isLaunchers && !credentialInURL.MatchString(value)
+}
+
 // Environ returns extra on top of this process's environment: all of it with
-// inherit, else only the base variables.
+// inherit, else only the variables that are listed above.
 func Environ(extra map[string]string, inherit bool) []string {
 	env := []string{} // to os/exec, nil means "inherit everything"
 	for _, pair := range os.Environ() {
-		name, _, _ := strings.Cut(pair, "=")
-		if inherit || strings.HasPrefix(name, "LC_") || slices.Contains(baseVariables, strings.ToUpper(name)) {
+		if name, value, _ := strings.Cut(pair, "="); inherit || isSafe(name, value) {
 			env = append(env, pair)
 		}
 	}
