@@ -1,11 +1,13 @@
 package e2e
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	cm "github.com/mcp-suite/clientmanager"
 	ts "github.com/mcp-suite/clientmanager/internal/testserver"
 )
 
@@ -31,4 +33,24 @@ func TestChildGetsItsLaunchersSettingsAndNoCredential(t *testing.T) {
 	for name := range dropped {
 		assert.NotContains(t, env, name+"=")
 	}
+}
+
+func TestErrorOfACrashedChildNamesTheCauseAndNotTheFrames(t *testing.T) {
+	const cause = "the table is missing"
+	frames := func(frame string) string { return strings.Repeat(frame, 150) }
+	eachAtOnce(t, map[string]string{
+		"go": "panic: " + cause + "\n\ngoroutine 1 [running]:\npanic({0x4a, 0x5b})\n" +
+			frames("example.com/app.(*Store).load(0xc0, {0x1, 0x2})\n\t/src/store.go:12 +0x1d\n") + "created by main.main in goroutine 1\nexit status 2",
+		"python": "Traceback (most recent call last):\n" + frames("  File \"app.py\", line 12, in load\n    load()\n") +
+			"KeyError: " + cause + strings.Repeat(", and more", 200),
+		"node": "/src/app.js:3\n  throw e\n  ^\n\nError: " + cause + "\n" + frames("    at load (/src/app.js:12:3)\n") + "\nNode.js v22.1.0",
+		"java": "Exception in thread \"main\" Failure: cannot start\n" + frames("\tat app.Store.load(Store.java:12)\n") +
+			"Caused by: " + cause + "\n" + frames("\tat app.Store.load(Store.java:12)\n"),
+	}, func(t *testing.T, stderr string) {
+		err := callErr(t.Context(), serve(t, childEntry(ts.Child{FailStart: stderr})), "echo", ts.Args{})
+		failure := requireClass(t, err, cm.ErrUnavailable, cause)
+		assert.NotContains(t, err.Error(), "load")
+		stderr = strings.TrimSpace(stderr)
+		assert.Equal(t, stderr[len(stderr)-4<<10:], failure.Stderr)
+	})
 }

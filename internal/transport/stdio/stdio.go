@@ -24,8 +24,7 @@ import (
 
 const (
 	exitGrace      = time.Second // from a pipe closing to the exit that explains it
-	quotedBytes    = 512         // of a child's output, in an error's text
-	stderrBytes    = 4 << 10     // in the error's Stderr
+	stderrBytes    = 4 << 10     // in an error's Stderr
 	keptBufferSize = 64 << 10
 )
 
@@ -47,15 +46,19 @@ func Open(cmd Command, settings transport.Settings) (transport.Conn, error) {
 	for _, arg := range cmd.Args {
 		settings.Secrets.Add(secret.PasswordIn("password", arg))
 	}
+	words := new(lastWords)
 	child, err := proc.Start(proc.Spec{
 		Command: cmd.Path, Args: cmd.Args, Env: proc.Environ(env, cmd.InheritEnv), Dir: cmd.Dir,
-		Stderr: func(line []byte) { settings.Log.Debug("stderr of an MCP server", "line", string(line)) },
+		Stderr: func(line []byte) {
+			settings.Log.Debug("stderr of an MCP server", "line", string(line))
+			words.add(line)
+		},
 	})
 	if err != nil {
 		return nil, &fault.Fault{Kind: fault.Unreachable, Err: err}
 	}
 	c := &conn{
-		child: child, secrets: settings.Secrets, stopTimeout: settings.StopTimeout,
+		child: child, words: words, secrets: settings.Secrets, stopTimeout: settings.StopTimeout,
 		stdout: stdout{child: child, trail: settings.Trail}, turn: make(chan struct{}, 1),
 	}
 	c.messages = wire.NewMessageReader(&c.stdout, settings.MaxMessageBytes, settings.Trail.Skip)
@@ -66,6 +69,7 @@ func Open(cmd Command, settings transport.Settings) (transport.Conn, error) {
 type conn struct {
 	child       *proc.Process
 	secrets     *secret.Set
+	words       *lastWords
 	stopTimeout time.Duration
 	stdout      stdout
 	messages    *wire.MessageReader
@@ -159,7 +163,7 @@ func (c *conn) explainClosed(pipe string) error {
 	}
 	stderr := c.stderr()
 	if stderr != "" {
-		text += ": " + fault.OneLine(stderr[max(0, len(stderr)-quotedBytes):])
+		text += ": " + c.secrets.With(nil).Hide(c.words.quote(stderr))
 	}
 	return &fault.Fault{Kind: fault.Lost, Err: errors.New(text), Stderr: stderr}
 }
