@@ -28,7 +28,7 @@ func (c *connector) origin(settings transport.Settings) httpx.Config {
 	e := &c.entry
 	address, _ := parseURL(e.URL) // checked at registration
 	return httpx.Config{
-		URL: address, Header: c.header(), Client: e.HTTPClient, OwnCookies: e.Identity != nil, OAuth: e.OAuth,
+		URL: address, Header: c.header(), Client: e.HTTPClient, OwnCookies: e.Identity != nil, OAuth: e.OAuth, OnLogin: settings.OnLogin,
 		ConnectTimeout: settings.ConnectTimeout, Origins: c.connections, Secrets: settings.Secrets, LogReceived: settings.Trail.LogReceived,
 	}
 }

@@ -52,7 +52,7 @@ func (fixedLogin) Authorize(_ context.Context, _ *http.Request, resp *http.Respo
 	return resp.Body.Close()
 }
 
-func TestRefusedCallIsRepeatedOnlyWithCredentialsThatAChallengeAskedFor(t *testing.T) {
+func TestRefusedCallIsRepeatedOnlyWithCredentialsThatTheServerAskedFor(t *testing.T) {
 	eachProtocol(t, func(t *testing.T, w web) {
 		for name, test := range map[string]struct {
 			status    int
@@ -61,7 +61,7 @@ func TestRefusedCallIsRepeatedOnlyWithCredentialsThatAChallengeAskedFor(t *testi
 			wantSent  int32
 		}{
 			"bare 403":               {403, "", true, 1},
-			"bare 401":               {401, "", true, 1},
+			"bare 401":               {401, "", true, 2},
 			"401 and the same token": {401, `Bearer error="invalid_token"`, false, 1},
 			"403 and the same token": {403, `Bearer error="insufficient_scope", scope="pay"`, false, 1},
 			"401 and a new token":    {401, `Bearer error="invalid_token"`, true, 2},

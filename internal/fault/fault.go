@@ -64,6 +64,8 @@ type Fault struct {
 	RoutedWith http.Header
 	// HeadersLearned is set if other such headers have been learned for the tool since.
 	HeadersLearned bool
+	// TokenRenewed is set if the server refused an OAuth token that has been replaced since.
+	TokenRenewed bool
 }
 
 // New returns a Fault whose Err is formatted as by [fmt.Errorf].

@@ -181,6 +181,8 @@ func openWithin(open Opener, limit time.Duration) Opener {
 	return func(ctx context.Context, settings transport.Settings) (transport.Conn, error) {
 		ctx, stopTimer := expiring(ctx, limit)
 		defer stopTimer()
+		stopOuter := settings.OnLogin
+		settings.OnLogin = func() { stopTimer(); stopOuter() }
 		return open(ctx, settings)
 	}
 }
@@ -188,20 +190,22 @@ func openWithin(open Opener, limit time.Duration) Opener {
 // expiring returns a context that ends after limit, unless that is negative or stop
 // is called first. It then lasts as long as its parent, since a transport may hold
 // on to the context that it was opened with.
-func expiring(parent context.Context, limit time.Duration) (ctx context.Context, stop func() bool) {
+func expiring(parent context.Context, limit time.Duration) (ctx context.Context, stop func()) {
 	if limit < 0 {
-		return parent, func() bool { return true }
+		return parent, func() {}
 	}
 	ctx, cancel := context.WithCancelCause(parent)
-	return ctx, time.AfterFunc(limit, func() { cancel(fault.Timeout("ConnectTimeout", limit)) }).Stop
+	timer := time.AfterFunc(limit, func() { cancel(fault.Timeout("ConnectTimeout", limit)) })
+	return ctx, func() { timer.Stop() }
 }
 
-// once makes one try, on a new connection if there can be one.
+// once makes one try, on a new connection if there can be one. The limit is for a server
+// that ignores the try, so it no longer holds once the server has asked for a login.
 func (h *Handshake) once(ctx context.Context, open Opener, version string, limit time.Duration) (*client.Client, error) {
 	ctx, stopTimer := expiring(ctx, limit)
 	defer stopTimer()
 	if h.Link() == nil || !h.ConnectsOnce {
-		if err := h.replaceLink(ctx, open); err != nil && ctx.Err() != nil {
+		if err := h.replaceLink(ctx, open, stopTimer); err != nil && ctx.Err() != nil {
 			return nil, fault.New(fault.Other, "no answer to the handshake: %w: the connection did not open", fault.Interrupted(ctx))
 		} else if err != nil {
 			return nil, err
@@ -212,11 +216,12 @@ func (h *Handshake) once(ctx context.Context, open Opener, version string, limit
 	return client.Connect(ctx, h.Link(), config)
 }
 
-func (h *Handshake) replaceLink(ctx context.Context, open Opener) error {
+func (h *Handshake) replaceLink(ctx context.Context, open Opener, onLogin func()) error {
 	if old := h.Link(); ctx.Err() != nil || old != nil && !wait.RunUntil(ctx, old.Close) {
 		return ctx.Err()
 	}
 	settings := h.Settings.ForConnection(h.Header)
+	settings.OnLogin = onLogin
 	conn, err := open(ctx, settings)
 	if err != nil {
 		h.link.Store(nil)

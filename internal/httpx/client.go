@@ -40,6 +40,7 @@ type Config struct {
 	Client         *http.Client // optional; never modified
 	OwnCookies     bool         // use an empty cookie jar in place of the Client's
 	OAuth          auth.OAuthHandler
+	OnLogin        func()        // is told when an authorization starts
 	ConnectTimeout time.Duration // for a dial or an authorization; none if negative
 	Origins        *Origins
 	Secrets        *secret.Set           // to which the Client adds the credentials that it sends
@@ -97,7 +98,7 @@ func New(cfg Config) *Client {
 		c.user, c.checkRedirect = &user, cfg.Client.CheckRedirect
 	}
 	if cfg.OAuth != nil {
-		c.oauth = &authorizer{handler: cfg.OAuth, timeout: cfg.ConnectTimeout, fetches: make(chan struct{}, maxTokenFetches)}
+		c.oauth = newAuthorizer(cfg)
 	}
 	return c
 }
@@ -137,13 +138,14 @@ func (c *Client) DropConnections() {
 
 // A Request is sent to the Client's origin, and nowhere else.
 type Request struct {
-	Method    string
-	URL       *url.URL    // nil for the configured one
-	Identity  http.Header // wins over the configured headers, and over OAuth
-	Header    http.Header // the protocol's, which win over all others; not modified
-	Body      []byte
-	Authorize bool // a challenge may start the OAuth flow
-	RunsTool  bool // so it is repeated after a challenge only with proof that it did not run
+	Method     string
+	URL        *url.URL    // nil for the configured one
+	Identity   http.Header // wins over the configured headers, and over OAuth
+	Header     http.Header // the protocol's, which win over all others; not modified
+	Body       []byte
+	Authorize  bool // a challenge may start the OAuth flow
+	Unattended bool // nobody waits for it, so it does not ask again for what was not granted
+	RunsTool   bool // so it is repeated after a challenge only with proof that it did not run
 
 	NewConnection bool // it is to show whether a connection that was never used does better
 	IsStream      bool // its reply stays open, and can be asked for again at no loss
@@ -161,7 +163,7 @@ func (c *Client) Do(ctx context.Context, req Request) (*Reply, error) {
 		return nil, err
 	}
 	if c.oauth != nil && req.Identity["Authorization"] == nil {
-		reply.Response, err = c.sendAuthorized(reply.ctx, req)
+		reply.Response, err = c.sendAuthorized(reply)
 	} else {
 		reply.Response, err = c.follow(reply.ctx, req)
 	}

@@ -67,6 +67,7 @@ func (r *Reply) Interpret(id jsonrpc.ID, hasSession bool, limit int) (json.RawMe
 	body, unreadErr := r.readIrregular(limit)
 	start := body[:min(len(body), examinedBytes)]
 	f := r.describe(body)
+	f.TokenRenewed = r.tokenRenewed
 	f.BlamesSession = hasSession && saysSessionIsOver.Match(start)
 	var answer *jsonrpc.Response
 	for _, msg := range wire.DecodeAll(body) {

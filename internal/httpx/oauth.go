@@ -7,7 +7,10 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"regexp"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/auth"
@@ -19,44 +22,94 @@ import (
 	"github.com/mcp-suite/clientmanager/internal/wire"
 )
 
-// maxTokenFetches bounds the goroutines that a token source that hangs can hold.
-const maxTokenFetches = 16
+const (
+	maxTokenFetches    = 16 // bounds the goroutines that a token source that hangs can hold
+	maxNeeds           = 3  // for one request, such as a login and then two more scopes
+	keptAuthorizations = 64
+)
+
+var scopeInChallenge = regexp.MustCompile(`(?i)\bscope="?([^",]*)`)
+
+// A need is what a server has asked for: valid credentials, or more scopes.
+type need struct {
+	status int
+	scope  string
+}
+
+// needIn reports whether resp asks for an authorization. Some servers leave the
+// challenge out of a 401, which can mean nothing else.
+func needIn(resp *http.Response) (need, bool) {
+	if resp.StatusCode != http.StatusUnauthorized && resp.StatusCode != http.StatusForbidden {
+		return need{}, false
+	}
+	challenge := strings.Join(resp.Header.Values("WWW-Authenticate"), ", ")
+	return need{resp.StatusCode, scopeInChallenge.FindString(challenge)}, resp.StatusCode == http.StatusUnauthorized || challenge != ""
+}
 
 // An authorizer drives an OAuthHandler for concurrent requests.
 type authorizer struct {
 	handler auth.OAuthHandler
 	timeout time.Duration
+	onStart func()
 	fetches chan struct{} // holds a value for each running call of the token source
+	turn    chan struct{} // holds a value during a login: a person sees one at a time
+	ended   atomic.Uint64 // counts the authorizations that are over
 
-	mu   sync.Mutex
-	next *authorization // the one that a request sent now would share
+	mu     sync.Mutex
+	latest map[need]*authorization
 }
 
-// An authorization is shared by every request that was sent before it ended.
+func newAuthorizer(cfg Config) *authorizer {
+	return &authorizer{
+		handler: cfg.OAuth, timeout: cfg.ConnectTimeout, onStart: cfg.OnLogin,
+		fetches: make(chan struct{}, maxTokenFetches), turn: make(chan struct{}, 1),
+	}
+}
+
+// An authorization is shared by the requests with the same need that were sent
+// before it ended.
 type authorization struct {
-	start sync.Once
-	done  chan struct{}
-	err   error
+	done   chan struct{}
+	number uint64 // in the order of ending
+	token  string
+	err    error
+	inVain atomic.Bool // it failed, or its token was refused too
 }
 
-func (a *authorizer) upcoming() *authorization {
+// authorizationFor returns the authorization that answers a challenge to req, which was
+// sent when endedBefore authorizations had ended. It starts one if there is none to share.
+func (c *Client) authorizationFor(n need, req Request, challenge *http.Response, endedBefore uint64) *authorization {
+	a := c.oauth
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.next == nil {
-		a.next = &authorization{done: make(chan struct{})}
+	if last := a.latest[n]; last != nil && (!wait.IsClosed(last.done) || last.number > endedBefore || req.Unattended && last.inVain.Load()) {
+		return last
 	}
-	return a.next
+	if a.latest == nil || len(a.latest) == keptAuthorizations {
+		a.latest = map[need]*authorization{}
+	}
+	next := &authorization{done: make(chan struct{})}
+	a.latest[n] = next
+	c.spawn(func() { c.authorize(next, req, challenge) })
+	return next
 }
 
 // authorize runs under the Client's context, so it goes on if a caller gives up.
-func (c *Client) authorize(shared *authorization, req *http.Request, challenge *http.Response) {
+func (c *Client) authorize(shared *authorization, req Request, challenge *http.Response) {
 	a := c.oauth
+	a.onStart()
+	a.turn <- struct{}{}
+	defer func() { <-a.turn }()
 	ctx, cancel := wait.WithLimit(c.ctx, a.timeout)
 	defer cancel()
-	shared.err = a.handler.Authorize(ctx, req.WithContext(ctx), challenge)
-	a.mu.Lock()
-	a.next = nil
-	a.mu.Unlock()
+	if shared.err = ctx.Err(); shared.err == nil { // the Client may have closed during an earlier login
+		shared.err = a.handler.Authorize(ctx, c.newRequest(ctx, req), challenge)
+	}
+	if shared.err == nil {
+		shared.token, shared.err = c.token(ctx)
+	}
+	shared.inVain.Store(shared.err != nil)
+	shared.number = a.ended.Add(1)
 	close(shared.done)
 }
 
@@ -95,48 +148,56 @@ func (c *Client) token(ctx context.Context) (string, error) {
 	return token.AccessToken, nil
 }
 
-// sendAuthorized sends req with a token. It sends it once more if the server asks
-// for new credentials, and an authorization brings some.
-func (c *Client) sendAuthorized(ctx context.Context, req Request) (*http.Response, error) {
-	shared := c.oauth.upcoming()
+// sendAuthorized sends r's request with a token, and again whenever an authorization has met
+// a new need of the server's. A tool call that may have run is left for the pool to resend.
+func (c *Client) sendAuthorized(r *Reply) (*http.Response, error) {
+	ctx, req := r.ctx, r.request
+	endedBefore := c.oauth.ended.Load()
 	token, err := c.token(ctx)
 	if err != nil {
 		return nil, err
 	}
-	resp, err := c.follow(ctx, c.withToken(req, token))
-	if err != nil || !req.Authorize || resp.StatusCode != http.StatusUnauthorized && resp.StatusCode != http.StatusForbidden {
-		return resp, err
-	}
-	challenge := *resp
-	body, mayBeAnswer := peekBody(resp)
-	challenge.Body = io.NopCloser(bytes.NewReader(body))
-	// Some servers leave the challenge out of a 401, which can mean nothing else.
-	challenged := resp.Header.Get("WWW-Authenticate") != ""
-	if !challenged && (mayBeAnswer || resp.StatusCode == http.StatusForbidden) {
-		return resp, nil
-	}
-
-	shared.start.Do(func() { c.spawn(func() { c.authorize(shared, c.newRequest(ctx, req), &challenge) }) })
-	if wait.ForClose(ctx, shared.done) {
-		err = shared.err
-	} else {
-		err = ctx.Err()
-	}
-	if req.RunsTool && (mayBeAnswer || !challenged) {
-		return resp, nil // a tool may find half-way that it lacks a scope; the next call has it
-	}
-	newToken := token
-	if err == nil {
-		if newToken, err = c.token(ctx); err == nil && newToken == token {
+	for tried := map[need]*authorization{}; ; {
+		resp, err := c.follow(ctx, c.withToken(req, token))
+		if err != nil || !req.Authorize {
+			return resp, err
+		}
+		n, isChallenge := needIn(resp)
+		if tried[n] != nil {
+			tried[n].inVain.Store(true)
+		}
+		if !isChallenge || tried[n] != nil || len(tried) == maxNeeds {
 			return resp, nil
 		}
+		challenge := *resp
+		body, mayBeAnswer := peekBody(resp)
+		challenge.Body = io.NopCloser(bytes.NewReader(body))
+
+		shared := c.authorizationFor(n, req, &challenge, endedBefore)
+		renewed, err := shared.await(ctx, token)
+		switch {
+		case req.RunsTool && mayBeAnswer, err == nil && !renewed: // a tool may find half-way that it lacks a scope
+			r.tokenRenewed = renewed
+			return resp, nil
+		case err != nil:
+			_ = resp.Body.Close()
+			cause := fmt.Errorf("HTTP %d, and authorization failed: %w", resp.StatusCode, err)
+			return nil, &fault.Fault{NotRun: true, Status: resp.StatusCode, Err: cause}
+		}
+		_ = resp.Body.Close()
+		tried[n], token, endedBefore = shared, shared.token, shared.number
 	}
-	_ = resp.Body.Close()
-	if err != nil {
-		cause := fmt.Errorf("HTTP %d, and authorization failed: %w", resp.StatusCode, err)
-		return nil, &fault.Fault{NotRun: true, Status: resp.StatusCode, Err: cause}
+}
+
+// await reports whether the authorization has brought another token than the refused one.
+func (a *authorization) await(ctx context.Context, refused string) (renewed bool, err error) {
+	if !wait.ForClose(ctx, a.done) {
+		return false, ctx.Err()
 	}
-	return c.follow(ctx, c.withToken(req, newToken))
+	if renewed = a.err == nil && a.token != refused; !renewed {
+		a.inVain.Store(true)
+	}
+	return renewed, a.err
 }
 
 func (c *Client) withToken(req Request, token string) Request {

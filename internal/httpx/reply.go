@@ -21,12 +21,13 @@ const (
 // A Reply is a response whose body can outlive the call that asked for it.
 type Reply struct {
 	*http.Response
-	client      *Client
-	request     Request
-	ctx         context.Context
-	cancel      context.CancelFunc
-	leaveCaller func() bool
-	closed      atomic.Bool
+	client       *Client
+	request      Request
+	ctx          context.Context
+	cancel       context.CancelFunc
+	leaveCaller  func() bool
+	closed       atomic.Bool
+	tokenRenewed bool // since the server sent this refusal
 }
 
 func (c *Client) newReply(caller context.Context, req Request) (*Reply, error) {

@@ -132,8 +132,8 @@ func (p *Pool) deliver(ctx context.Context, c *Call, send sendFunc) (mcp.Result,
 
 // resends records why a call has been resent so far.
 type resends struct {
-	sessionOver, headersLearned bool
-	lostAnswer                  *fault.Fault
+	sessionOver, headersLearned, tokenRenewed bool
+	lostAnswer                                *fault.Fault
 }
 
 // shouldResend is the one place that decides whether a failed call is sent again.
@@ -146,7 +146,10 @@ func (r *resends) shouldResend(f *fault.Fault, mayHaveRun, idempotent bool) bool
 	case !mayHaveRun && f.HeadersLearned && !r.headersLearned:
 		// A gateway wanted headers that the tool's schema has now told us of.
 		r.headersLearned = true
-	case mayHaveRun && idempotent && lostTheAnswer(f) && r.lostAnswer == nil:
+	case !mayHaveRun && f.TokenRenewed && !r.tokenRenewed:
+		// The refusal looked like an answer, but turned out to be none.
+		r.tokenRenewed = true
+	case mayHaveRun && idempotent && (lostTheAnswer(f) || f.TokenRenewed) && r.lostAnswer == nil:
 		// The call may have run, and the caller has said that twice is harmless.
 		r.lostAnswer = f
 	default:

@@ -74,6 +74,8 @@ type Settings struct {
 	// Go runs f in a goroutine that the session waits for when it stops, up to
 	// StopTimeout. It is for a user's code, which may ignore its context.
 	Go func(f func())
+	// OnLogin is told that the server has asked for a login, which may take a person's time.
+	OnLogin func()
 }
 
 // ForConnection returns the settings for one new connection, whose log hides its secrets.

@@ -125,7 +125,9 @@ func (c *Conn) resume(ctx context.Context, cl *call, at *position) (*httpx.Reply
 	var failure error
 	for failures, start := 1, time.Now(); wait.Sleep(ctx, at.pause(failure)); failures++ {
 		var reply *httpx.Reply
-		reply, failure = c.get(ctx, httpx.Request{Identity: cl.Header, IsStream: cl.Method() == transport.MethodListen}, at.lastID)
+		reply, failure = c.get(ctx, httpx.Request{
+			Identity: cl.Header, Authorize: true, Unattended: cl.Attempt.Background, IsStream: cl.Method() == transport.MethodListen,
+		}, at.lastID)
 		if failure == nil {
 			return reply, nil
 		}
