@@ -57,6 +57,7 @@ type ServerEntry struct {
 	// them too, and its handlers see them as req.Extra.Header.
 	Headers map[string]string
 	// HTTPClient is never modified. If it has no Transport, the manager's is used.
+	// Without an HTTPClient, each session keeps its own cookies.
 	HTTPClient *http.Client
 	OAuth      auth.OAuthHandler
 

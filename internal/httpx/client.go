@@ -57,6 +57,7 @@ type Client struct {
 	oauth       *authorizer // nil without OAuth
 	logReceived func(jsonrpc.Message)
 
+	jar           http.CookieJar                             // nil if there is a user's client
 	user          *http.Client                               // a copy of the user's, or nil
 	checkRedirect func(*http.Request, []*http.Request) error // the user's
 
@@ -86,13 +87,15 @@ func New(cfg Config) *Client {
 	maps.Copy(c.header, cfg.Header)
 	c.secrets.Add(append(secret.InURL(cfg.URL), secret.InHeader(c.header, secret.ShortestInEntry)...))
 	c.host = c.header.Get("Host")
-	if cfg.Client != nil {
+	if cfg.Client == nil {
+		c.jar, _ = cookiejar.New(nil) // it never fails
+	} else {
 		user := *cfg.Client
 		if c.origin.wrapped == nil {
 			user.Transport = c.origin
 		}
 		if user.Jar != nil && cfg.OwnCookies {
-			user.Jar, _ = cookiejar.New(nil) // it never fails
+			user.Jar, _ = cookiejar.New(nil)
 		}
 		user.CheckRedirect = leaveRedirects
 		c.user, c.checkRedirect = &user, cfg.Client.CheckRedirect
@@ -190,6 +193,9 @@ func (c *Client) send(ctx context.Context, req Request) (*http.Response, error) 
 			if w := conns.warmUp.Load(); w != nil {
 				w.finish()
 			}
+			if c.jar != nil {
+				c.jar.SetCookies(req.URL, resp.Cookies())
+			}
 			return resp, nil
 		case conns.sawOnlyClosed() && !conns.multiplexed.Load():
 			continue // each turn uses up one pooled connection
@@ -244,9 +250,13 @@ func leaveRedirects(*http.Request, []*http.Request) error { return http.ErrUseLa
 // newRequest leaves GetBody unset. With it, net/http would replay a POST after
 // some HTTP/2 resets, or whenever it carries an Idempotency-Key.
 func (c *Client) newRequest(ctx context.Context, req Request) *http.Request {
+	var cookies []*http.Cookie
+	if c.jar != nil {
+		cookies = c.jar.Cookies(req.URL)
+	}
 	header, target := req.Header, req.URL
 	usersCodeSeesIt := c.user != nil || c.oauth != nil
-	if header == nil || len(c.header)+len(req.Identity) > 0 || usersCodeSeesIt {
+	if header == nil || len(c.header)+len(req.Identity)+len(cookies) > 0 || usersCodeSeesIt {
 		own := *req.URL
 		header, target = make(http.Header, len(c.header)+len(req.Identity)+len(req.Header)), &own
 		maps.Copy(header, c.header)
@@ -256,6 +266,11 @@ func (c *Client) newRequest(ctx context.Context, req Request) *http.Request {
 	r := http.Request{
 		Method: req.Method, URL: target, Host: cmp.Or(req.Identity.Get("Host"), c.host), Header: header,
 		Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1,
+	}
+	for _, cookie := range cookies {
+		if _, err := r.Cookie(cookie.Name); err != nil { // one that the user has set wins
+			r.AddCookie(cookie)
+		}
 	}
 	if req.Body != nil {
 		r.Body, r.ContentLength = io.NopCloser(bytes.NewReader(req.Body)), int64(len(req.Body))
