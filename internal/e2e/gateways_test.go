@@ -3,11 +3,14 @@ package e2e
 import (
 	"fmt"
 	"net/http"
+	"net/http/httptest"
+	"net/url"
 	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 
+	cm "github.com/mcp-suite/clientmanager"
 	ts "github.com/mcp-suite/clientmanager/internal/testserver"
 )
 
@@ -40,4 +43,55 @@ func TestSessionStaysOnTheReplicaThatACookieNames(t *testing.T) {
 	mu.Lock()
 	defer mu.Unlock()
 	assert.Equal(t, [2]int{2, 2}, [2]int{replicas, len(replicaOf)})
+}
+
+// frontDoor returns a client that reaches w at https://front.test. Every request
+// to http://front.test gets the reply of plain.
+func frontDoor(w web, plain http.HandlerFunc) *http.Client {
+	return &http.Client{Transport: roundTripper(func(req *http.Request) (*http.Response, error) {
+		if req.URL.Scheme == "http" {
+			reply := httptest.NewRecorder()
+			plain(reply, req)
+			return reply.Result(), nil
+		}
+		req = req.Clone(req.Context())
+		req.URL, _ = url.Parse(w.URL)
+		return http.DefaultTransport.RoundTrip(req)
+	})}
+}
+
+func TestRedirectToHTTPSIsFollowed(t *testing.T) {
+	t.Cleanup(http.DefaultClient.CloseIdleConnections)
+	eachProtocol(t, func(t *testing.T, w web) {
+		redirected := func(status int, to string) *cm.Manager {
+			entry := w.entry
+			entry.URL = "http://front.test/mcp"
+			entry.HTTPClient = frontDoor(w, func(rw http.ResponseWriter, req *http.Request) { http.Redirect(rw, req, to, status) })
+			return serve(t, entry)
+		}
+		for _, status := range []int{301, 302, 307, 308} {
+			requireWorks(t, redirected(status, "https://front.test/mcp"))
+		}
+		for _, to := range []string{"https://front.test:8443/mcp", "https://other.test/mcp"} {
+			requireClass(t, callErr(t.Context(), redirected(307, to), "echo", ts.Args{}), cm.ErrUnavailable, "another origin")
+		}
+		w.Script(func(v *ts.Visit) { http.Redirect(v, v.Request, "http://front.test/back", 307) })
+		requireClass(t, callErr(t.Context(), redirected(307, "https://front.test/mcp"), "echo", ts.Args{}), cm.ErrUnavailable, "from https to http")
+	})
+}
+
+func TestCheckRedirectSeesTheReplyAndMayAddAHeader(t *testing.T) {
+	w := newWeb(t, "")
+	w.Script(func(v *ts.Visit) {
+		if v.Request.Header.Get("X-Moved") == "307" {
+			v.Pass()
+		} else {
+			http.Redirect(v, v.Request, "/mcp/", 307)
+		}
+	})
+	w.entry.HTTPClient = &http.Client{CheckRedirect: func(next *http.Request, _ []*http.Request) error {
+		next.Header.Set("X-Moved", fmt.Sprint(next.Response.StatusCode))
+		return nil
+	}}
+	requireWorks(t, serve(t, w.entry))
 }

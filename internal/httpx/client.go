@@ -182,7 +182,7 @@ func (c *Client) Do(ctx context.Context, req Request) (*Reply, error) {
 
 // send makes one request, on the first connection that takes it.
 func (c *Client) send(ctx context.Context, req Request) (*http.Response, error) {
-	if !sameOrigin(c.url, req.URL) {
+	if !sameOrigin(c.url, req.URL) && !isUpgrade(c.url, req.URL) {
 		return nil, fault.NotRun(fmt.Errorf("refusing to follow the server to another origin, %s://%s", req.URL.Scheme, req.URL.Host))
 	}
 	for refusals := 0; ctx.Err() == nil; {

@@ -27,12 +27,18 @@ func (c *Client) follow(ctx context.Context, req Request) (*http.Response, error
 		}
 		discard(resp)
 		via = append(via, c.newRequest(ctx, req))
-		req.URL = moved
 		var refusal error
-		if len(via) == maxRedirects {
+		switch {
+		case len(via) == maxRedirects:
 			refusal = errors.New("too many redirects")
-		} else if c.checkRedirect != nil {
-			refusal = c.checkRedirect(c.newRequest(ctx, req), via)
+		case isUpgrade(moved, req.URL):
+			refusal = errors.New("it leads from https to http")
+		}
+		if req.URL = moved; refusal == nil && c.checkRedirect != nil {
+			next := c.newRequest(ctx, req)
+			next.Response = resp
+			refusal = c.checkRedirect(next, via)
+			req.Header = next.Header // which the user's function may have added to
 		}
 		if refusal != nil {
 			f := fault.New(fault.Other, "HTTP %d redirect not followed: %w", resp.StatusCode, refusal)
@@ -43,7 +49,7 @@ func (c *Client) follow(ctx context.Context, req Request) (*http.Response, error
 }
 
 // movedTo returns where to repeat req, or nil. A 302 or 303 can follow a POST
-// that has run, unless all it does is mend a trailing slash.
+// that has run, unless all it does is mend a trailing slash or turn to https.
 func movedTo(req Request, resp *http.Response) *url.URL {
 	if resp.StatusCode/100 != 3 || resp.Header.Get("Location") == "" {
 		return nil
@@ -57,7 +63,8 @@ func movedTo(req Request, resp *http.Response) *url.URL {
 	case http.StatusMovedPermanently, http.StatusTemporaryRedirect, http.StatusPermanentRedirect:
 		return to
 	}
-	if req.Method == http.MethodGet || to.Path == req.URL.Path+"/" || to.Path+"/" == req.URL.Path {
+	mendsSlash := to.Path == req.URL.Path+"/" || to.Path+"/" == req.URL.Path
+	if req.Method == http.MethodGet || mendsSlash || isUpgrade(req.URL, to) && to.RequestURI() == req.URL.RequestURI() {
 		return to
 	}
 	return nil
@@ -65,6 +72,12 @@ func movedTo(req Request, resp *http.Response) *url.URL {
 
 func sameOrigin(a, b *url.URL) bool {
 	return a == b || a.Scheme == b.Scheme && strings.EqualFold(a.Hostname(), b.Hostname()) && portOf(a) == portOf(b)
+}
+
+// isUpgrade reports whether two URLs name one host, over http and https on their usual ports.
+func isUpgrade(from, to *url.URL) bool {
+	return from.Scheme == "http" && portOf(from) == "80" && to.Scheme == "https" && portOf(to) == "443" &&
+		strings.EqualFold(from.Hostname(), to.Hostname())
 }
 
 func portOf(u *url.URL) string {
