@@ -95,3 +95,48 @@ func TestCheckRedirectSeesTheReplyAndMayAddAHeader(t *testing.T) {
 	}}
 	requireWorks(t, serve(t, w.entry))
 }
+
+func TestSSEEndpointThatLacksItsPrefixIsNamed(t *testing.T) {
+	for _, kind := range []cm.Transport{cm.TransportSSE, ""} {
+		w := newWeb(t, "")
+		w.entry.Transport = kind
+		w.Script(func(v *ts.Visit) {
+			if v.Request.Method != http.MethodGet {
+				v.Reply(404, "text/plain", "Not Found")
+				return
+			}
+			v.Reply(200, streamType, "event: endpoint\ndata: /messages/?session_id=hunter2hunter2\n\n")
+			assert.NoError(t, http.NewResponseController(v.ResponseWriter).Flush())
+			<-v.Request.Context().Done()
+		})
+		err := callErr(t.Context(), serve(t, w.entry), "echo", ts.Args{})
+		requireClass(t, err, cm.ErrUnavailable, "404", "endpoint that the server announced", "/messages/")
+		assert.NotContains(t, err.Error(), "hunter2")
+	}
+}
+
+func TestFallbackToSSE(t *testing.T) {
+	const noSession = `{"jsonrpc":"2.0","id":null,"error":{"code":-32000,"message":"which session?"}}`
+	oldServer := func(get func(*ts.Visit)) *cm.Manager {
+		entry, site := sseEntry(t, ts.New("", nil))
+		entry.Transport = ""
+		site.Script(func(v *ts.Visit) {
+			switch {
+			case v.Request.Method == http.MethodGet:
+				get(v)
+			case v.Request.URL.RawQuery == "":
+				v.Reply(400, jsonType, noSession)
+			default:
+				v.Pass()
+			}
+		})
+		return serve(t, entry)
+	}
+	requireWorks(t, oldServer((*ts.Visit).Pass))
+
+	err := callErr(t.Context(), oldServer(replying(401, "text/plain", "sign in")), "echo", ts.Args{})
+	assert.Equal(t, 401, requireClass(t, err, cm.ErrUnavailable, "which session?", "sign in").HTTPStatus)
+
+	err = callErr(t.Context(), oldServer(replying(405, "text/plain", "no GET")), "echo", ts.Args{})
+	assert.Equal(t, 400, requireClass(t, err, cm.ErrUnavailable, "which session?").HTTPStatus)
+}

@@ -57,9 +57,7 @@ func (h *Handshake) Run(ctx context.Context) (*client.Client, error) {
 
 	c, err := h.negotiate(ctx, h.Open)
 	if err != nil && h.OpenFallback != nil && mayBeOldTransport(fault.Of(err)) {
-		if older, olderErr := h.negotiate(ctx, openWithin(h.OpenFallback, patienceAfter(start))); olderErr == nil {
-			c, err = older, nil
-		}
+		c, err = h.fallBack(ctx, err, patienceAfter(start))
 	}
 	if err == nil && h.Listens && h.CanUpgrade(c) {
 		c, err = h.upgrade(ctx, c, patienceAfter(start))
@@ -90,6 +88,21 @@ func (h *Handshake) CanUpgrade(c *client.Client) bool {
 // IsProvisional reports whether Run settled for an older protocol than it wanted
 // because of trouble that may pass, and with a session that has no ID to lose.
 func (h *Handshake) IsProvisional() bool { return h.provisional }
+
+// fallBack tries the older transport after a refusal of the usual one. If that fails too,
+// the refusal stands, unless the server has shown that it does speak the older one.
+func (h *Handshake) fallBack(ctx context.Context, refusal error, patience time.Duration) (*client.Client, error) {
+	refused := h.Link()
+	c, err := h.negotiate(ctx, openWithin(h.OpenFallback, patience))
+	if err == nil {
+		return c, nil
+	}
+	opened := h.Link() != nil && h.Link() != refused
+	if f := fault.Of(err); opened || f.RefusesCredentials() {
+		return nil, f.Reworded("%s; then over SSE: %w", refusal.Error(), f.Err)
+	}
+	return nil, refusal
+}
 
 // upgrade replaces c with a session on the stateless protocol, or else with another like c.
 func (h *Handshake) upgrade(ctx context.Context, c *client.Client, patience time.Duration) (*client.Client, error) {
@@ -171,10 +184,12 @@ func otherVersions(refusal *fault.Fault, asked string) (versions []string) {
 }
 
 // mayBeOldTransport applies the specification's test for a server that only speaks
-// the transport of 2024-11-05.
+// the transport of 2024-11-05. A 400 speaks against that only if it holds an error
+// which that protocol did not have.
 func mayBeOldTransport(f *fault.Fault) bool {
+	newerCodes := []int64{mcp.CodeHeaderMismatch, mcp.CodeMissingRequiredClientCapabilities, mcp.CodeUnsupportedProtocolVersion}
 	return errors.Is(f, transport.ErrSpeaksSSE) || f.Status == http.StatusNotFound || f.Status == http.StatusMethodNotAllowed ||
-		f.Status == http.StatusBadRequest && f.RPCError == nil
+		f.Status == http.StatusBadRequest && (f.RPCError == nil || !slices.Contains(newerCodes, f.RPCError.Code))
 }
 
 func openWithin(open Opener, limit time.Duration) Opener {

@@ -91,6 +91,10 @@ func (c *conn) Send(ctx context.Context, out transport.Outgoing) error {
 	if _, err = reply.Interpret(id, true, c.settings.MaxMessageBytes); err == nil {
 		err = &fault.Fault{Status: reply.StatusCode, Err: errors.New("the answer came in the reply to the POST, under " + reply.Status)}
 	}
+	if f := fault.Of(err); f.Status == http.StatusNotFound || f.Status == http.StatusMethodNotAllowed {
+		// A server behind a path prefix often leaves the prefix out.
+		return f.Reworded("posting to the endpoint that the server announced, %s: %w", secret.SafeURL(c.endpoint), f.Err)
+	}
 	return err
 }
 
