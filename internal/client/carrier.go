@@ -70,6 +70,9 @@ func (l linkCarrier) roundTrip(ctx context.Context, a *transport.Attempt, params
 	if data.result.JSON == nil {
 		var err error
 		if data.result, err = l.fetch(ctx, a, params); err != nil {
+			if cursor := cursorOf(params); cursor != nil && *cursor != "" && *cursor != emptyCursor && refusesCursor(fault.Of(err)) {
+				c.cache.clear(func(key cacheKey) bool { return key.method == a.Method }) // or its pages would lead here again
+			}
 			return nil, err
 		}
 	}

@@ -60,9 +60,13 @@ func collect[Page mcp.Result, Item any](ctx context.Context, c *Client, a *trans
 	all, cursor := []*Item{}, cursorOf(params)
 	for seen := map[string]bool{*cursor: true}; len(seen) <= maxPages; seen[*cursor] = true {
 		page, err := c.carrier.roundTrip(ctx, a, params)
-		if err != nil && *cursor == emptyCursor && refusesCursor(fault.Of(err)) {
+		switch refused := err != nil && *cursor != "" && refusesCursor(fault.Of(err)); {
+		case refused && *cursor == emptyCursor:
 			return all, nil
-		} else if err != nil {
+		case refused && c.stateless.Load() && !a.SkipCache: // the cursor may have expired in the cache
+			*cursor, a.SkipCache = "", true
+			return collect(ctx, c, a, params, itemsOf, keyOf)
+		case err != nil:
 			return nil, err
 		}
 		items := slices.DeleteFunc(itemsOf(page.(Page)), func(item *Item) bool { return item == nil })

@@ -5,10 +5,14 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/url"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
+	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	cm "github.com/mcp-suite/clientmanager"
 	ts "github.com/mcp-suite/clientmanager/internal/testserver"
@@ -139,4 +143,45 @@ func TestFallbackToSSE(t *testing.T) {
 
 	err = callErr(t.Context(), oldServer(replying(405, "text/plain", "no GET")), "echo", ts.Args{})
 	assert.Equal(t, 400, requireClass(t, err, cm.ErrUnavailable, "which session?").HTTPStatus)
+}
+
+func TestListingStartsAgainWhenACachedCursorHasExpired(t *testing.T) {
+	w := newWeb(t, statelessVersion)
+	var era, issued atomic.Int32
+	w.Script(func(v *ts.Visit) {
+		switch body := string(v.Body); {
+		case v.Method != "prompts/list":
+			v.Pass()
+		case !strings.Contains(body, `"cursor"`):
+			v.Reply(200, jsonType, fmt.Sprintf(`{"jsonrpc":"2.0","id":$ID,"result":{"ttlMs":60000,"cacheScope":"public",`+
+				`"prompts":[{"name":"first"}],"nextCursor":"era %d"}}`, issued.Load()))
+		case strings.Contains(body, fmt.Sprint("era ", era.Load())):
+			v.Reply(200, jsonType, `{"jsonrpc":"2.0","id":$ID,"result":{"prompts":[{"name":"second"}]}}`)
+		default:
+			v.Reply(200, jsonType, `{"jsonrpc":"2.0","id":$ID,"error":{"code":-32602,"message":"expired cursor"}}`)
+		}
+	})
+	m := serve(t, w.entry)
+	for range 3 {
+		issued.Store(era.Add(1))
+		prompts, err := m.ListPrompts(t.Context(), "s")
+		require.NoError(t, err)
+		assert.Equal(t, []*mcp.Prompt{{Name: "first"}, {Name: "second"}}, prompts)
+	}
+
+	session, err := m.Client(t.Context(), "s")
+	require.NoError(t, err)
+	bySession := func() (last error) {
+		for _, err := range session.Prompts(t.Context(), nil) {
+			last = err
+		}
+		return last
+	}
+	issued.Store(era.Add(1))
+	require.ErrorContains(t, bySession(), "expired cursor")
+	require.NoError(t, bySession())
+
+	era.Add(1) // now even a fresh cursor is refused
+	_, err = m.ListPrompts(t.Context(), "s")
+	require.ErrorContains(t, err, "expired cursor")
 }
