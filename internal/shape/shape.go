@@ -8,16 +8,15 @@ import (
 	"reflect"
 )
 
-// Arguments returns args as a JSON object. Nil, a nil map and a nil pointer are
-// the empty one.
+// Arguments returns args as a JSON object. Whatever is encoded as null, such as
+// nil, a nil map or a nil pointer, is the empty one. A list is a mistake even if it is nil.
 func Arguments(args any) (json.RawMessage, error) {
-	if v := reflect.ValueOf(args); args == nil || v.IsZero() &&
-		(v.Kind() == reflect.Map || v.Kind() == reflect.Pointer || v.Type() == reflect.TypeFor[json.RawMessage]()) {
-		return json.RawMessage("{}"), nil
-	}
 	data, err := json.Marshal(args)
 	if err != nil {
 		return nil, fmt.Errorf("the arguments cannot be encoded: %w", err)
+	}
+	if string(data) == "null" && (args == nil || !isList(reflect.TypeOf(args))) {
+		return json.RawMessage("{}"), nil
 	}
 	if data[0] != '{' {
 		return nil, fmt.Errorf("the arguments must be a JSON object, and this %T is not", args)

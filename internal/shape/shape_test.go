@@ -157,3 +157,16 @@ func FuzzDecode(f *testing.F) {
 		require.Equal(t, a, got)
 	})
 }
+
+func TestNullArgumentsCountAsNone(t *testing.T) {
+	null := json.RawMessage(" null ")
+	for _, args := range []any{nil, map[string]int(nil), (*sprint)(nil), json.RawMessage(nil), null, &null, new(map[string]int)} {
+		data, err := shape.Arguments(args)
+		require.NoError(t, err)
+		assert.Equal(t, "{}", string(data))
+	}
+	for _, args := range []any{[]int(nil), "null", json.RawMessage("[]")} {
+		_, err := shape.Arguments(args)
+		assert.ErrorContains(t, err, "must be a JSON object")
+	}
+}
