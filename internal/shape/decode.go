@@ -122,6 +122,9 @@ func decodeReading[Out any](r reading) decoding[Out] {
 	if found == ignored && !r.certain {
 		return decoding[Out]{err: errors.New("it has none of the fields of that type")}
 	}
+	if found == ignored && reportsFailure(data) {
+		return decoding[Out]{err: errors.New("it has none of the fields of that type, and looks like a failure")}
+	}
 	return decoding[Out]{value: out, data: data, fit: found}
 }
 

@@ -171,3 +171,24 @@ func benchmarkDecode[Out any](b *testing.B, res *mcp.CallToolResult) {
 		require.NoError(b, err)
 	}
 }
+
+func TestDecodeRefusesAFailureThatFillsNothing(t *testing.T) {
+	for _, failure := range []string{
+		`{"error":"no such paper"}`, `{"status":"error","message":"no such paper"}`, `{"Status":"FAILED"}`, `{"ok":false}`,
+		`{"errors":[{"code":7}]}`, `{"error_message":"no"}`, `{"isError":true}`, `{"success":false,"hint":"later"}`,
+	} {
+		for _, res := range []*mcp.CallToolResult{texts(failure), structured(failure, failure), structured(`{"result":`+failure+`}`, failure)} {
+			refuses[sprint](t, res)
+			refuses[*sprint](t, res)
+			decodes(t, res, struct{}{})
+		}
+		refuses[[]sprint](t, texts("["+failure+"]"))
+		_, err := shape.Decode[sprint](texts(failure))
+		assert.ErrorContains(t, err, failure)
+	}
+	for _, fine := range []string{`{"error":null}`, `{"error":"","ok":true}`, `{"errors":[],"status":"done"}`, `{"errcode":0}`} {
+		decodes(t, texts(fine), sprint{})
+	}
+	decodes(t, texts(`{"id":1,"error":"a part is missing"}`), sprint{1})
+	decodes(t, texts(`{"error":"no"}`), struct{ Error string }{"no"})
+}

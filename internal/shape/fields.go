@@ -31,6 +31,12 @@ func (fields Fields) Index(key string) int {
 	return slices.IndexFunc(fields, func(f Field) bool { return strings.EqualFold(f.Name, key) })
 }
 
+var separators = strings.NewReplacer("_", "", "-", "")
+
+// Folded returns what is left of a name without its style: page_size, page-size and
+// PageSize all give pagesize.
+func Folded(name string) string { return strings.ToLower(separators.Replace(name)) }
+
 var fieldCache sync.Map // from reflect.Type to Fields
 
 // FieldsOf returns the JSON fields of the struct type t, including those of the

@@ -1,6 +1,12 @@
 package shape
 
-import "reflect"
+import (
+	"fmt"
+	"reflect"
+	"regexp"
+	"slices"
+	"strings"
+)
 
 // A fit says how much of a JSON value a Go type takes. A greater fit is better.
 type fit int
@@ -111,4 +117,27 @@ func fitOfElements(elements []any, t reflect.Type) fit {
 		worst = min(worst, found)
 	}
 	return worst
+}
+
+var errorKey = regexp.MustCompile(`^(is)?(err|errors?|exception)(message|msg|code)?$`)
+
+// reportsFailure reports whether data, or the sole element of it, is an object such as
+// {"error": "no such paper"}. Many tools fail so, without setting isError.
+func reportsFailure(data []byte) bool {
+	var value any
+	_ = unmarshal(data, &value) // it has been decoded before
+	if list, ok := value.([]any); ok && len(list) == 1 {
+		value = list[0]
+	}
+	object, _ := value.(map[string]any)
+	for key, member := range object {
+		key, text := Folded(key), strings.ToLower(fmt.Sprint(member))
+		switch {
+		case errorKey.MatchString(key) && !slices.Contains([]string{"<nil>", "", "false", "0", "[]", "map[]"}, text),
+			key == "status" && (text == "error" || strings.HasPrefix(text, "fail")),
+			(key == "success" || key == "ok") && member == false:
+			return true
+		}
+	}
+	return false
 }
