@@ -21,7 +21,7 @@ func Decode[Out any](res *mcp.CallToolResult) (Out, error) {
 	d := decodeResult[Out](res)
 	if d.err != nil {
 		return d.value, fmt.Errorf("the tool answered, but the answer cannot be decoded into %v: %w; the answer was %s",
-			reflect.TypeFor[Out](), d.err, describeAnswer(res))
+			reflect.TypeFor[Out](), locate(d.err, d.data, reflect.TypeFor[Out]()), describeAnswer(res))
 	}
 	return d.value, nil
 }
@@ -35,7 +35,7 @@ func IgnoresResult(t reflect.Type) bool {
 // A decoding is the outcome of an attempt to find an Out.
 type decoding[Out any] struct {
 	value Out
-	data  []byte // the JSON that gave the value, or nil if none was needed
+	data  []byte // the JSON that gave the value or the error, or nil if none was needed
 	fit   fit
 	err   error
 }
@@ -113,7 +113,7 @@ func decodeReading[Out any](r reading) decoding[Out] {
 	var out Out
 	data := r.data()
 	if err := unmarshal(data, &out); err != nil {
-		return decoding[Out]{err: err}
+		return decoding[Out]{data: data, err: err}
 	}
 	found := filled
 	if !holdsData(reflect.ValueOf(&out).Elem()) {

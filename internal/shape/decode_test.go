@@ -2,8 +2,10 @@ package shape_test
 
 import (
 	"encoding/json"
+	"net/netip"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/stretchr/testify/assert"
@@ -191,4 +193,32 @@ func TestDecodeRefusesAFailureThatFillsNothing(t *testing.T) {
 	}
 	decodes(t, texts(`{"id":1,"error":"a part is missing"}`), sprint{1})
 	decodes(t, texts(`{"error":"no"}`), struct{ Error string }{"no"})
+}
+
+func TestEveryDecodingErrorNamesItsField(t *testing.T) {
+	type file struct {
+		Changed *time.Time
+		Size    int `json:",string"`
+		Host    netip.Addr
+		Content []byte
+		Count   int
+	}
+	type listing struct {
+		Files   []file
+		ByOwner map[string]file
+	}
+	for answer, want := range map[string]string{
+		`{"files":[{},{"changed":"2026-03-02T10:30:00.25"}]}`: "field files[].changed: the time has no zone",
+		`{"files":[{"changed":"yesterday"}]}`:                 "field files[].changed: parsing time",
+		`{"files":[{"count":"1","size":"big"}]}`:              "field files[].",
+		`{"files":[{"size":7}]}`:                              "field files[].size: ",
+		`{"byOwner":{"ada":{"host":"nowhere"}}}`:              "field byOwner.*.host: ParseAddr",
+		`{"result":{"files":[{"content":"!"}]}}`:              "field files[].content: ",
+		`{"files":[{"count":1},{"count":1.5}]}`:               "field files[].count: ",
+	} {
+		_, err := shape.Decode[listing](texts(answer))
+		assert.ErrorContains(t, err, want)
+		_, err = shape.DecodeStrict[listing](structured(answer))
+		assert.ErrorContains(t, err, want)
+	}
 }

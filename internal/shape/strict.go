@@ -19,7 +19,9 @@ var ErrMismatch = errors.New("the tool and the Go types do not match")
 // interface. All its errors match ErrMismatch.
 func DecodeStrict[Out any](res *mcp.CallToolResult) (Out, error) {
 	d := decodeResult[Out](res)
-	if d.err == nil && d.data != nil {
+	if d.err != nil {
+		d.err = locate(d.err, d.data, reflect.TypeFor[Out]())
+	} else if d.data != nil {
 		d.err = checkComplete(d.data, reflect.TypeFor[Out]())
 	}
 	if d.err != nil {
