@@ -80,11 +80,17 @@ func (c *comparison) structFields(fields shape.Fields, o *objectRules, path *sha
 		}
 		name, listed := c.propertyFor(fields, i, o)
 		at := path.Field(field.Name)
+		var meant string
+		if !listed {
+			meant = respelled(fields, i, o)
+		}
 		switch {
 		case listed && isForbidden(o.properties[name]):
 			c.report(at, "the tool forbids this field")
 		case listed:
 			c.field(field, o.properties[name], at)
+		case meant != "" && (c.side == output || !slices.Contains(o.required, meant)): // a required input is reported below
+			c.report(at, "the tool has no such field, but it has "+shape.Printable(meant))
 		case c.side == input && o.closed && !o.open, c.side == output && o.listsAllFields():
 			// A schema may require a field that it does not describe.
 			if !slices.ContainsFunc(o.required, func(key string) bool { return c.matches(fields, i, key) }) {
@@ -117,6 +123,18 @@ func (c *comparison) propertyFor(fields shape.Fields, i int, o *objectRules) (na
 		}
 	}
 	return name, found
+}
+
+// respelled returns a property that no field has the name of, and that differs from the
+// name of fields[i] in style only. A tool that allows any field would ignore that one.
+func respelled(fields shape.Fields, i int, o *objectRules) string {
+	folded := shape.Folded(fields[i].Name)
+	for _, name := range o.names() {
+		if shape.Folded(name) == folded && !slices.ContainsFunc(fields, func(f shape.Field) bool { return f.Name == name }) {
+			return name
+		}
+	}
+	return ""
 }
 
 // matches reports whether key stands for fields[i]. A tool reads its input by

@@ -313,3 +313,21 @@ func TestDialects(t *testing.T) {
 	checkOutput[story](t, in(`"urn:my-own-dialect"`))
 	checkOutput[story](t, in(`7`))
 }
+
+func TestNameInAnotherStyleIsAMismatch(t *testing.T) {
+	type mail struct {
+		Subject  string
+		PageSize int `json:"pageSize"`
+		ReplyTo  int `json:"reply_to"`
+		Extra    int `json:"extra"`
+	}
+	const properties = `"properties":{"subject":{},"page_size":{},"reply-to":{}}`
+	checkInput[mail](t, `{`+properties+`}`, "input Subject", "input pageSize", "input reply_to")
+	checkOutput[mail](t, `{`+properties+`,"additionalProperties":true}`, "output pageSize", "output reply_to")
+
+	type both struct {
+		Old int `json:"pageSize"`
+		New int `json:"page_size"`
+	}
+	checkInput[both](t, `{`+properties+`}`)
+}
