@@ -19,7 +19,8 @@ import (
 //
 // It reports all mismatches together, one on each line, and they match
 // [ErrMismatch]. A server that it cannot reach gives that server's usual error,
-// which does not.
+// which does not. An input field that the tool refuses only when it is nil gets a
+// warning in the log.
 func (m *Manager) Verify(ctx context.Context) error {
 	if m == nil {
 		return nil
@@ -50,6 +51,9 @@ func (m *Manager) verifyServer(ctx context.Context, group []binding) error {
 		problems := []string{"the server has no such tool"}
 		if i := slices.IndexFunc(tools, func(t *mcp.Tool) bool { return t.Name == b.tool }); i >= 0 {
 			problems = contract.Check(tools[i], b.in, b.out)
+			for _, warning := range contract.Warnings(tools[i], b.in) {
+				m.owner.Log.WarnContext(ctx, "an MCP tool may refuse its arguments", "server", server, "tool", b.tool, "problem", warning)
+			}
 		}
 		for _, problem := range problems {
 			if key := [2]string{b.tool, problem}; !reported[key] {

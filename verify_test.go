@@ -141,3 +141,17 @@ func TestStrictFailsWhereCallWouldLeaveAZero(t *testing.T) {
 	require.NoError(t, err, "due is absent, and optional")
 	assert.Equal(t, []pointedStory{{Points: 3}}, fitting.Stories)
 }
+
+func TestVerifyWarnsOfANilThatTheToolRefuses(t *testing.T) {
+	log := captureDefaultLog(t)
+	m := clientmanager.New(nil)
+	defer m.Close()
+	board := clientmanagertest.Serve(t, m, "scrum-board", nil)
+	clientmanagertest.Fake(board, "get-sprint", func(context.Context, storyQuery) (struct{}, error) { return struct{}{}, nil })
+	clientmanager.Bind[struct {
+		Team *string `json:"team"`
+	}, struct{}](m, "scrum-board", "get-sprint")
+
+	require.NoError(t, m.Verify(t.Context()))
+	assert.Regexp(t, `WARN.*scrum-board.*get-sprint.*input team: nil is sent as null`, log.String())
+}

@@ -23,6 +23,7 @@ type comparison struct {
 	side       side
 	enclosing  []visit // the values that hold the current one
 	mismatches []string
+	warnings   []string
 }
 
 // A visit is a Go type together with the rules that it is compared with.
@@ -32,10 +33,10 @@ type visit struct {
 	items  *schema
 }
 
-func compare(doc *document, s side, t reflect.Type, against *schema) []string {
+func compare(doc *document, s side, t reflect.Type, against *schema) comparison {
 	c := comparison{doc: doc, side: s}
 	c.value(t, against, nil)
-	return c.mismatches
+	return c
 }
 
 func (c *comparison) value(t reflect.Type, s *schema, path *shape.Path) {
@@ -88,6 +89,7 @@ func (c *comparison) structFields(fields shape.Fields, o *objectRules, path *sha
 		case listed && isForbidden(o.properties[name]):
 			c.report(at, "the tool forbids this field")
 		case listed:
+			c.warnOfNull(field, o, name, at)
 			c.field(field, o.properties[name], at)
 		case meant != "" && (c.side == output || !slices.Contains(o.required, meant)): // a required input is reported below
 			c.report(at, "the tool has no such field, but it has "+shape.Printable(meant))
@@ -107,6 +109,21 @@ func (c *comparison) structFields(fields shape.Fields, o *objectRules, path *sha
 		if i := fields.Index(name); i < 0 || fields[i].Name != name {
 			c.report(path.Field(name), "the tool requires this field, and the Go type does not have it")
 		}
+	}
+}
+
+// warnOfNull notes an input field that is sent as null when it is nil, if the tool refuses that.
+func (c *comparison) warnOfNull(field shape.Field, o *objectRules, name string, path *shape.Path) {
+	_, custom := kindsOfType(field.Type, input)
+	if c.side == output || field.OmitsNil || !shape.CanBeNil(field.Type) || custom || !c.doc.rulesOf(o.properties[name]).noNull {
+		return
+	}
+	remedy := "tag the field omitempty"
+	if slices.Contains(o.required, name) {
+		remedy = "the field is required, so never leave it nil"
+	}
+	if warning := describe(input, path, "nil is sent as null, which the tool refuses; "+remedy); c.doc.spend(len(warning)) {
+		c.warnings = append(c.warnings, warning)
 	}
 }
 

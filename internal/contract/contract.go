@@ -28,6 +28,13 @@ func Check(tool *mcp.Tool, in, out reflect.Type) []string {
 	return slices.Concat(checkInput(newDocument(tool.InputSchema), in), checkOutput(newDocument(tool.OutputSchema), out))
 }
 
+// Warnings returns the ways in which some values of the type in would be refused by a tool,
+// though the type fits.
+func Warnings(tool *mcp.Tool, in reflect.Type) []string {
+	doc := newDocument(tool.InputSchema)
+	return compare(doc, input, in, doc.root).warnings
+}
+
 func checkInput(doc *document, in reflect.Type) []string {
 	if in == nil {
 		return nil
@@ -39,7 +46,7 @@ func checkInput(doc *document, in reflect.Type) []string {
 	if doc.rulesOf(doc.root).kinds&kindObject == 0 {
 		return nil // the schema is wrong, and not the Go type
 	}
-	return compare(doc, input, in, doc.root)
+	return compare(doc, input, in, doc.root).mismatches
 }
 
 // checkOutput allows for each way in which shape.Decode may read a result.
@@ -51,12 +58,12 @@ func checkOutput(doc *document, out reflect.Type) []string {
 	if wrapsText(doc, top, shape.Indirect(out)) {
 		return nil
 	}
-	whole := compare(doc, output, out, doc.root)
+	whole := compare(doc, output, out, doc.root).mismatches
 	name, ok := wrappedProperty(top)
 	if len(whole) == 0 || !ok {
 		return whole
 	}
-	inner := compare(doc, output, out, top.properties[name])
+	inner := compare(doc, output, out, top.properties[name]).mismatches
 	isStruct := shape.Indirect(out).Kind() == reflect.Struct
 	switch {
 	case name != "result" || len(top.properties) > 1:

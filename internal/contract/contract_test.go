@@ -331,3 +331,24 @@ func TestNameInAnotherStyleIsAMismatch(t *testing.T) {
 	}
 	checkInput[both](t, `{`+properties+`}`)
 }
+
+func TestWarningsOfNull(t *testing.T) {
+	warnings := func(in reflect.Type, schema string) string {
+		return strings.Join(contract.Warnings(&mcp.Tool{InputSchema: json.RawMessage(schema)}, in), "\n")
+	}
+	list := reflect.TypeFor[holder[[]int]]()
+	for _, schema := range []string{`{"type":"array"}`, `{"type":["array","string"]}`, `{"allOf":[{},{"type":"array"}]}`} {
+		assert.Equal(t, "input v: nil is sent as null, which the tool refuses; tag the field omitempty", warnings(list, holding(schema)))
+	}
+	for _, schema := range []string{
+		`{}`, `{"type":["null","array"]}`, `{"anyOf":[{"type":"array"},{"type":"null"}]}`, `{"type":"array","nullable":true}`,
+	} {
+		assert.Empty(t, warnings(list, holding(schema)), schema)
+	}
+	assert.Contains(t, warnings(reflect.TypeFor[holder[*time.Time]](), `{"properties":{"v":{"type":"string"}},"required":["v"]}`), "never leave it nil")
+	assert.Contains(t, warnings(reflect.TypeFor[holder[holder[map[string]int]]](), holding(holding(`{"type":"object"}`))), "input v.v: ")
+	assert.Empty(t, warnings(reflect.TypeFor[holder[int]](), holding(`{"type":"integer"}`)))
+	assert.Empty(t, warnings(reflect.TypeFor[struct {
+		V []int `json:"v,omitempty"`
+	}](), holding(`{"type":"array"}`)))
+}

@@ -82,7 +82,7 @@ func (d *document) read(s *schema) rules {
 	if hasRef && d.refHidesAll {
 		return d.follow(ref)
 	}
-	r := rules{kinds: readKinds(keywords), object: readObject(keywords), items: readItems(keywords)}
+	r := rules{kinds: readKinds(keywords), noNull: refusesNull(keywords), object: readObject(keywords), items: readItems(keywords)}
 	if hasRef {
 		r = d.merge(both, r, d.follow(ref))
 	}

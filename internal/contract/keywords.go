@@ -17,6 +17,16 @@ func readKinds(keywords map[string]any) kinds {
 	return unionOf(values, kindOfValue)
 }
 
+// refusesNull reports whether "type" leaves null out. "nullable" is OpenAPI's way to let it in.
+func refusesNull(keywords map[string]any) bool {
+	names, isList := keywords["type"].([]any)
+	if !isList {
+		names = []any{keywords["type"]}
+	}
+	return len(names) > 0 && keywords["nullable"] != true &&
+		!slices.ContainsFunc(names, func(name any) bool { return name == "null" || kindsNamed(name) == anyKind })
+}
+
 func unionOf(values []any, kindsOf func(any) kinds) (union kinds) {
 	if len(values) == 0 {
 		return anyKind

@@ -10,7 +10,7 @@ import (
 
 // kinds is a set of the kinds of JSON value. Integers count as numbers, because
 // schemas often say "number" for values that are always whole. Null is left out:
-// every Go type decodes it, and a type does not say whether it will be sent.
+// every Go type decodes it, and a type only says that it may be sent.
 type kinds uint8
 
 const (

@@ -24,6 +24,7 @@ type rules struct {
 	kinds  kinds
 	object *objectRules // never nil
 	items  *schema      // the elements of an array
+	noNull bool         // the schema is certain to refuse null
 }
 
 // objectRules apply if the value is an object. They are never modified.
@@ -66,7 +67,10 @@ func (o *objectRules) names() []string { return slices.Sorted(maps.Keys(o.proper
 
 // both returns the rules for a value that follows a and b, as under "allOf".
 func both(a, b rules) rules {
-	return rules{kinds: a.kinds & b.kinds, object: bothObjects(a.object, b.object), items: bothSchemas(a.items, b.items)}
+	return rules{
+		kinds: a.kinds & b.kinds, noNull: a.noNull || b.noNull,
+		object: bothObjects(a.object, b.object), items: bothSchemas(a.items, b.items),
+	}
 }
 
 func bothSchemas(a, b *schema) *schema {
@@ -100,7 +104,7 @@ func bothObjects(a, b *objectRules) *objectRules {
 // either returns the rules for a value that follows a or b, as under "anyOf". An
 // object has the fields of both, and requires those that both require.
 func either(a, b rules) rules {
-	merged := rules{kinds: a.kinds | b.kinds}
+	merged := rules{kinds: a.kinds | b.kinds, noNull: a.noNull && b.noNull}
 	switch {
 	case a.kinds&kindObject == 0:
 		merged.object = b.object

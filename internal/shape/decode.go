@@ -55,7 +55,7 @@ func decodeResult[Out any](res *mcp.CallToolResult) decoding[Out] {
 		return decodeStructured[Out](structured, texts, res.Content != nil)
 	case len(texts) == 0 && len(res.Content) > 0:
 		return decoding[Out]{err: errors.New("it has neither text nor structured content")}
-	case len(texts) == 0 && res.StructuredContent != nil && canBeNil(reflect.TypeFor[Out]()):
+	case len(texts) == 0 && res.StructuredContent != nil && CanBeNil(reflect.TypeFor[Out]()):
 		return decoding[Out]{fit: filled} // the structured content is null
 	}
 	return decodeTexts[Out](texts)

@@ -13,6 +13,7 @@ type Field struct {
 	Name     string // the key in a JSON object
 	Type     reflect.Type
 	Optional bool // it is a pointer, is in an embedded pointer, or is tagged omitempty or omitzero
+	OmitsNil bool // it is tagged omitempty or omitzero
 	Quoted   bool // the ",string" option applies, so the value travels inside a JSON string
 
 	index  []int // the position in the struct, as for reflect.Type.FieldByIndex
@@ -103,13 +104,14 @@ func searchLevel(level []Field, searched map[reflect.Type]bool) (byName map[stri
 func newField(declared reflect.StructField, parent Field) Field {
 	tag := strings.Split(declared.Tag.Get("json"), ",")
 	name, options := tag[0], tag[1:]
+	omits := slices.Contains(options, "omitempty") || slices.Contains(options, "omitzero")
 	field := Field{
-		Name: declared.Name,
-		Type: declared.Type,
-		Optional: parent.Optional || declared.Type.Kind() == reflect.Pointer ||
-			slices.Contains(options, "omitempty") || slices.Contains(options, "omitzero"),
-		Quoted: slices.Contains(options, "string") && canBeQuoted(declared.Type),
-		index:  slices.Concat(parent.index, declared.Index),
+		Name:     declared.Name,
+		Type:     declared.Type,
+		Optional: parent.Optional || declared.Type.Kind() == reflect.Pointer || omits,
+		OmitsNil: omits,
+		Quoted:   slices.Contains(options, "string") && canBeQuoted(declared.Type),
+		index:    slices.Concat(parent.index, declared.Index),
 	}
 	if name != "" && !strings.ContainsFunc(name, isReservedInTag) {
 		field.Name, field.tagged = name, true

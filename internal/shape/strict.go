@@ -74,7 +74,7 @@ func (g *gaps) add(path *Path, problem string) {
 }
 
 func (g *gaps) search(value any, t reflect.Type, path *Path) {
-	if value == nil && !canBeNil(t) {
+	if value == nil && !CanBeNil(t) {
 		g.add(path, "null")
 	}
 	t = Indirect(t)

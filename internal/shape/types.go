@@ -45,7 +45,8 @@ func isList(t reflect.Type) bool {
 	return (t.Kind() == reflect.Slice || t.Kind() == reflect.Array) && t.Elem().Kind() != reflect.Uint8
 }
 
-func canBeNil(t reflect.Type) bool {
+// CanBeNil reports whether nil is a value of t.
+func CanBeNil(t reflect.Type) bool {
 	kind := t.Kind()
 	return kind == reflect.Pointer || kind == reflect.Slice || kind == reflect.Map || kind == reflect.Interface
 }
