@@ -631,3 +631,26 @@ func FuzzLoadConfig(f *testing.F) {
 		require.NoError(t, m.Sync(entries...))
 	})
 }
+
+func TestProjectFileFindsWhatExistsOnlyElsewhere(t *testing.T) {
+	root, working := t.TempDir(), t.TempDir()
+	t.Chdir(working)
+	for _, name := range []string{"srv", "build/index.js", "both.js"} {
+		writeBelow(t, working, name, "")
+	}
+	writeBelow(t, root, "both.js", "")
+	writeBelow(t, root, ".vscode/beside/srv", "")
+	for server, wantDir := range map[string]string{
+		`"command": "./srv"`:                            "",
+		`"command": "node", "args": ["build/index.js"]`: "",
+		`"command": "node", "args": ["both.js", "srv"]`: root,
+		`"command": "node", "args": ["build", "."]`:     root,
+		`"command": "./not-built-yet"`:                  root,
+		`"command": "srv"`:                              root,
+		`"command": "./srv", "cwd": "."`:                root,
+		`"command": "./srv", "cwd": "beside"`:           filepath.Join(root, ".vscode", "beside"),
+	} {
+		assert.Equal(t, wantDir, loadOnlyServer(t, root, ".vscode/mcp.json", `{"servers": {"s": {`+server+`}}}`).Dir, server)
+	}
+	assert.Empty(t, loadOnlyServer(t, root, ".mcp.json", `{"s": {"command": "./srv"}}`).Dir)
+}

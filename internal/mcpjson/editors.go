@@ -52,6 +52,7 @@ var editors = []editor{
 type place struct {
 	editor    editor // the zero value if the path is no editor's
 	project   string // the root of the file's project, or "" if it belongs to none
+	folder    string // the one that holds the file
 	base      string // the folder that a relative cwd starts from
 	workspace string // the value of ${workspaceFolder}
 }
@@ -59,12 +60,12 @@ type place struct {
 // locate returns the place of the file with the given absolute path.
 func locate(file string) place {
 	ed, root := findEditor(file)
+	folder := filepath.Dir(file)
 	if root != "" && !isHome(root) {
-		return place{editor: ed, project: root, base: root, workspace: root}
+		return place{editor: ed, project: root, folder: folder, base: root, workspace: root}
 	}
 	// An editor's file in the home folder serves every project, so it has no root.
-	folder := filepath.Dir(file)
-	p := place{editor: ed, base: folder, workspace: folder}
+	p := place{editor: ed, folder: folder, base: folder, workspace: folder}
 	if name := filepath.Base(folder); name == ".vscode" || name == ".cursor" {
 		p.workspace = filepath.Dir(folder)
 	}

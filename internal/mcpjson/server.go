@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/url"
+	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -83,6 +84,9 @@ func readServer(name string, f *fields) Server {
 		s.Args = append(s.Args, f.textList("args")...)
 		s.Env, s.InheritEnv, s.Dir = f.textMap("env"), f.boolean("inheritEnv", false), readDir(f)
 		resolveCommand(f, &s)
+		if s.Dir == f.place.project && !f.has("cwd") && !s.findsAFileFrom(s.Dir) && s.findsAFileFrom("") {
+			s.Dir = "" // the file was written for a program that starts its servers where it runs
+		}
 	case s.Transport != "":
 		s.Headers = f.textMap("headers")
 	case len(f.problems) > 0: // they explain why there is no transport
@@ -160,7 +164,14 @@ func readDir(f *fields) string {
 		return f.place.project
 	case filepath.IsAbs(dir):
 		return dir
+	case !isFolder(filepath.Join(f.place.base, dir)) && isFolder(filepath.Join(f.place.folder, dir)):
+		return filepath.Join(f.place.folder, dir)
 	default:
 		return filepath.Join(f.place.base, dir)
 	}
+}
+
+func isFolder(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir()
 }
