@@ -654,3 +654,33 @@ func TestProjectFileFindsWhatExistsOnlyElsewhere(t *testing.T) {
 	}
 	assert.Empty(t, loadOnlyServer(t, root, ".mcp.json", `{"s": {"command": "./srv"}}`).Dir)
 }
+
+func TestPluginRootIsThePluginsFolder(t *testing.T) {
+	root := t.TempDir()
+	for _, file := range []string{"mcp.json", ".mcp.json", ".claude-plugin/plugin.json"} {
+		for _, name := range []string{"PLUGIN_ROOT", "CLAUDE_PLUGIN_ROOT", "CURSOR_PLUGIN_ROOT"} {
+			assert.Equal(t, root+"/srv", loadOnlyServer(t, root, file, `{"mcpServers": {"s": {"command": "${`+name+`}/srv"}}}`).Command)
+		}
+	}
+	t.Setenv("PLUGIN_ROOT", "/opt")
+	assert.Equal(t, "/opt/srv", loadOnlyServer(t, root, "mcp.json", `{"mcpServers": {"s": {"command": "${PLUGIN_ROOT}/srv"}}}`).Command)
+}
+
+func TestTransportMayBeAnObject(t *testing.T) {
+	for server, want := range map[string]cm.Transport{
+		`"transport": {"type": "http"}, "url": "http://board.test/sse"`:   cm.TransportHTTP,
+		`"transport": {"type": "sse", "url": "http://board.test/events"}`: cm.TransportSSE,
+		`"transport": {"type": "stdio", "command": "srv"}`:                cm.TransportStdio,
+		`"transport": {}, "command": "srv"`:                               cm.TransportStdio,
+	} {
+		assert.Equal(t, want, loadOnlyServer(t, t.TempDir(), "mcp.json", `{"mcpServers": {"s": {`+server+`}}}`).Transport, server)
+	}
+}
+
+func TestOtherFormatsAreNamed(t *testing.T) {
+	_, err := cm.LoadConfig(writeBelow(t, t.TempDir(), ".codex/config.toml", "[mcp_servers.board]\ncommand = 'srv'\n"))
+	require.ErrorContains(t, err, "TOML is not read")
+	_, err = cm.LoadConfig(writeBelow(t, t.TempDir(), "config.yml", "mcpServers:\n  - name: board\n"))
+	require.ErrorContains(t, err, "YAML is not read")
+	loadOnlyServer(t, t.TempDir(), "really-json.yaml", `{"mcpServers": {"s": {"command": "srv"}}}`)
+}

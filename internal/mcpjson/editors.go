@@ -45,7 +45,7 @@ var editors = []editor{
 		files: []string{".opencode/*", ".config/opencode/*", "opencode.json", "opencode.jsonc"},
 		lists: []string{"mcp/servers", "mcp"}, dialect: openCode,
 	},
-	{files: []string{".mcp.json"}, lists: []string{topLevel}, rootVariable: "CLAUDE_PLUGIN_ROOT"},
+	{files: []string{".mcp.json"}, lists: []string{topLevel}},
 }
 
 // A place is what a file's path says about the file.
@@ -70,6 +70,15 @@ func locate(file string) place {
 		p.workspace = filepath.Dir(folder)
 	}
 	return p
+}
+
+// pluginRoot returns the folder of the plugin that the file would belong to. A plugin's
+// manifest lies one level further down, in a folder such as .claude-plugin.
+func (p place) pluginRoot() string {
+	if isManifest, _ := path.Match(".*-plugin", filepath.Base(p.folder)); isManifest {
+		return filepath.Dir(p.folder)
+	}
+	return p.folder
 }
 
 // findEditor returns the editor that a file belongs to, and the folder that the

@@ -13,6 +13,7 @@ const maxNesting = 8 // of references inside defaults
 
 var (
 	variableName      = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_()]*$`)
+	pluginRootName    = regexp.MustCompile(`^([A-Z]+_)?PLUGIN_ROOT$`)
 	geminiReference   = regexp.MustCompile(`\$[A-Za-z_]\w*`)
 	openCodeReference = regexp.MustCompile(`\{env:[^{}]+\}`)
 )
@@ -121,6 +122,8 @@ func (e *expander) resolve(reference string, nesting int) (string, error) {
 		return e.expand(fallback, nesting+1)
 	case !isSet && name == e.place.editor.rootVariable:
 		return e.place.workspace, nil
+	case !isSet && pluginRootName.MatchString(name):
+		return e.place.pluginRoot(), nil
 	case !isSet:
 		return "", fmt.Errorf("the variable %s is not set, and has no default", name)
 	}

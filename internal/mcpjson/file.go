@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/tidwall/jsonc"
@@ -15,6 +17,9 @@ import (
 )
 
 const maxFileBytes = 16 << 20
+
+// otherFormats are those in which some editors keep their servers, by a file's extension.
+var otherFormats = map[string]string{".toml": "TOML", ".yaml": "YAML", ".yml": "YAML"}
 
 // readJSON returns the content of a file as valid JSON, without comments or
 // trailing commas.
@@ -38,7 +43,11 @@ func readJSON(path string) (json.RawMessage, error) {
 	// A lone CR must end a comment too.
 	text = bytes.ReplaceAll(bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))
 	data := jsonc.ToJSON(text) // blanks comments out, so lines stay where they were
-	return data, checkSyntax(data)
+	err = checkSyntax(data)
+	if format := otherFormats[strings.ToLower(filepath.Ext(path))]; err != nil && format != "" {
+		return nil, fmt.Errorf("%s is not read; write the servers in a JSON file, under \"mcpServers\"", format)
+	}
+	return data, err
 }
 
 func checkSyntax(data []byte) error {

@@ -100,6 +100,10 @@ func readServer(name string, f *fields) Server {
 
 // useCommonKeys moves the values of a dialect's own keys to the common keys.
 func useCommonKeys(f *fields) {
+	if nested := f.values["transport"]; isObject(nested) { // {"type": ..., "url": ...}
+		delete(f.values, "transport")
+		f.add(nested)
+	}
 	switch {
 	case f.dialect == gemini && f.has("httpUrl") && string(f.values["httpUrl"]) != `""`:
 		delete(f.values, "url")
