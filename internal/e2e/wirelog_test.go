@@ -86,3 +86,20 @@ func TestMessagesAreNotLoggedAtDebug(t *testing.T) {
 	requireWorks(t, newManager(t, cm.Options{Logger: log.logger()}, childEntry(ts.Child{})))
 	assert.NotContains(t, log.String(), "jsonrpc")
 }
+
+func TestWhatTheSDKLogsReachesTheManagersLogger(t *testing.T) {
+	w := newWeb(t, statelessVersion)
+	w.Script(func(v *ts.Visit) {
+		if v.Method != "tools/list" {
+			v.Pass()
+			return
+		}
+		v.Reply(200, jsonType, `{"jsonrpc":"2.0","id":$ID,"result":{"tools":[{"name":"misrouted",`+
+			`"inputSchema":{"type":"object","properties":{"a":{"type":"string","x-mcp-header":"not a name"}}}}]}}`)
+	})
+	var log logBook
+	tools, err := newManager(t, cm.Options{Logger: log.logger()}, w.entry).ListTools(t.Context(), "s")
+	require.NoError(t, err)
+	assert.Empty(t, tools)
+	assert.Regexp(t, `excluding tool.*server=s.*misrouted`, log.String())
+}

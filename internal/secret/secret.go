@@ -34,9 +34,10 @@ type secret struct{ name, value string }
 // Named returns a value in the forms in which a server may repeat it: whole, line
 // by line, or escaped. If it is a URL, its password counts by itself too.
 func Named(name, value string, shortest int) List {
-	encoded, _ := json.Marshal(value) // a string always encodes
-	quoted := strconv.Quote(value)
-	forms := append(strings.Split(value, "\n"), value, string(encoded[1:len(encoded)-1]), quoted[1:len(quoted)-1], url.QueryEscape(value))
+	forms := append(strings.Split(value, "\n"), value, url.QueryEscape(value))
+	for _, once := range escaped(value) {
+		forms = slices.Concat(forms, []string{once}, escaped(once)) // a message may quote JSON, and itself be sent as JSON
+	}
 	slices.Sort(forms)
 	list := PasswordIn(name, value)
 	for _, form := range slices.Compact(forms) {
@@ -45,6 +46,13 @@ func Named(name, value string, shortest int) List {
 		}
 	}
 	return list
+}
+
+// escaped returns text as it stands inside a string of JSON, and of Go.
+func escaped(text string) []string {
+	encoded, _ := json.Marshal(text) // a string always encodes
+	quoted := strconv.Quote(text)
+	return []string{string(encoded[1 : len(encoded)-1]), quoted[1 : len(quoted)-1]}
 }
 
 // PasswordIn returns the password in text, if that is a URL that has one.
