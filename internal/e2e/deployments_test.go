@@ -79,7 +79,7 @@ func TestRedirectToHTTPSIsFollowed(t *testing.T) {
 		for _, to := range []string{"https://front.test:8443/mcp", "https://other.test/mcp"} {
 			requireClass(t, callErr(t.Context(), redirected(307, to), "echo", ts.Args{}), cm.ErrUnavailable, "another origin")
 		}
-		w.Script(func(v *ts.Visit) { http.Redirect(v, v.Request, "http://front.test/back", 307) })
+		w.Script(func(v *ts.Visit) { http.Redirect(v, v.Request, "http://front.test/back", http.StatusTemporaryRedirect) })
 		requireClass(t, callErr(t.Context(), redirected(307, "https://front.test/mcp"), "echo", ts.Args{}), cm.ErrUnavailable, "from https to http")
 	})
 }
@@ -90,7 +90,7 @@ func TestCheckRedirectSeesTheReplyAndMayAddAHeader(t *testing.T) {
 		if v.Request.Header.Get("X-Moved") == "307" {
 			v.Pass()
 		} else {
-			http.Redirect(v, v.Request, "/mcp/", 307)
+			http.Redirect(v, v.Request, "/mcp/", http.StatusTemporaryRedirect)
 		}
 	})
 	w.entry.HTTPClient = &http.Client{CheckRedirect: func(next *http.Request, _ []*http.Request) error {
