@@ -11,6 +11,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/mcp-suite/clientmanager/internal/fault"
 	"github.com/mcp-suite/clientmanager/internal/transport"
 )
 
@@ -38,6 +39,9 @@ type Invoker func(context.Context, *Request) (mcp.Result, error)
 //
 // [Policy.CallTimeout] and [WithTimeout] apply to each call of next. Time that the
 // interceptor itself spends waiting is bounded only by the caller's context.
+//
+// To refuse a call, return an error that wraps [ErrUnavailable]. If an earlier call
+// of next may have run, the caller gets [ErrOutcomeUnknown] in its place.
 type Interceptor func(next Invoker) Invoker
 
 type callKey struct{}
@@ -92,6 +96,9 @@ func intercept[R mcp.Result](ctx context.Context, m *Manager, own Request, c *ca
 			return typed, nil
 		}
 		err = fmt.Errorf("an interceptor returned a %T where a non-nil %T is needed", res, none)
+	}
+	if c.mayHaveRun() && errors.Is(err, ErrUnavailable) { // it is an interceptor's own, or another call's
+		return none, classify(req, &fault.Fault{Err: err}, true)
 	}
 	if !errors.As(err, new(*Error)) {
 		err = errorFor(req, err)

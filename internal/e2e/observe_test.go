@@ -161,6 +161,20 @@ func TestWhatAnInterceptorMayDo(t *testing.T) {
 	requireClass(t, callErr(t.Context(), m, "echo", ts.Args{}), cm.ErrOutcomeUnknown, "not registered")
 }
 
+func TestInterceptorsRefusalDoesNotHideThatACallRan(t *testing.T) {
+	refusal := fmt.Errorf("%w: over the limit", cm.ErrUnavailable)
+	m := newManager(t, cm.Options{Interceptors: []cm.Interceptor{intercepting(func(ctx context.Context, req *cm.Request, next cm.Invoker) (mcp.Result, error) {
+		if req.Name == "echo" {
+			_, _ = next(ctx, req)
+		}
+		return nil, refusal
+	})}}, sleeperEntry())
+	requireClass(t, callErr(t.Context(), m, "other", ts.Args{}), cm.ErrUnavailable, "over the limit")
+	err := callErr(t.Context(), m, "echo", ts.Args{})
+	requireClass(t, err, cm.ErrOutcomeUnknown, "over the limit")
+	assert.ErrorIs(t, err, refusal)
+}
+
 // relayEntry is a server whose tool "relay" calls a tool on the server next.
 func relayEntry(t *testing.T, m *cm.Manager, name, next, tool string, j ts.Journal) cm.ServerEntry {
 	server := ts.New("", nil)
