@@ -28,10 +28,16 @@
 // credentials, on a session for each user. [Manager.WatchResource] and
 // [Manager.WatchTools] follow changes, across restarts too.
 //
+// # Questions and long calls
+//
+// [Relay] and [AskCaller] take a server's question to the user whose call caused it.
+// A call that the server turns into a task is still one call; see [AsTask].
+//
 // # Testing and observing
 //
 // Package clientmanagertest puts a fake in place of any server, and simulates
 // outages. [Manager.Verify] checks each [Bind] against its tool's schemas.
-// [Manager.Ping], [Manager.Status] and [Interceptor] show what happens, and
-// [Propagate] joins calls across servers.
+// [Manager.Ping], [Manager.Status], [Interceptor] and [LevelWire] show what happens,
+// and [Propagate] joins calls across servers. Show an end user [Error.Summary], and
+// log the rest.
 package clientmanager

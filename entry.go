@@ -46,7 +46,7 @@ type ServerEntry struct {
 	Command string
 	Args    []string
 	// Env goes on top of a safe base: PATH, HOME, and the locale, temp, proxy
-	// and CA variables.
+	// and CA variables, and those by which launchers such as docker and npx find their settings.
 	Env map[string]string
 	// InheritEnv makes the whole parent environment the base instead.
 	InheritEnv bool
@@ -90,7 +90,8 @@ type ServerEntry struct {
 // which appear in no error, log line or status.
 type Identity struct {
 	// Key names the user or tenant, and must not be empty. Calls with the same Key
-	// share a session. Calls with different Keys share nothing.
+	// share a session. Calls with different Keys share no session, cached result or
+	// cookie. They do share the entry's credentials, limits and HTTP connections.
 	Key string
 	// Headers go on top of the entry's, over HTTP and SSE and in memory. They may
 	// change from call to call without costing the session, so tokens can rotate.
