@@ -140,21 +140,22 @@ func TestChallengeThatAnswersAToolIsNotResent(t *testing.T) {
 }
 
 func TestCloseEndsAnAuthorization(t *testing.T) {
-	w := newWeb(t, "")
-	requireToken(w.Site, w.j, "1")
-	w.entry.OAuth = &login{authorize: func(ctx context.Context, _ *http.Request) error {
-		w.j.Write("authorizing")
-		<-ctx.Done()
-		time.Sleep(20 * time.Millisecond)
-		w.j.Write("ended")
-		return ctx.Err()
-	}}
-	m := serve(t, w.entry)
-	waiting := aside(func() error { return callErr(t.Context(), m, "echo", ts.Args{}) })
-	w.j.Await(t, "authorizing", 1)
-	require.NoError(t, m.Close())
-	assert.Equal(t, 1, w.j.Count("ended"))
-	assert.ErrorIs(t, <-waiting, cm.ErrClosed)
+	inFakeTime(t, "", nil, func(t *testing.T, w fakeWeb) {
+		requireToken(w.Site, w.j, "1")
+		w.entry.OAuth = &login{authorize: func(ctx context.Context, _ *http.Request) error {
+			w.j.Write("authorizing")
+			<-ctx.Done()
+			time.Sleep(20 * time.Millisecond)
+			w.j.Write("ended")
+			return ctx.Err()
+		}}
+		m := serve(t, w.entry)
+		waiting := aside(func() error { return callErr(t.Context(), m, "echo", ts.Args{}) })
+		w.j.Await(t, "authorizing", 1)
+		require.NoError(t, m.Close())
+		assert.Equal(t, 1, w.j.Count("ended"))
+		assert.ErrorIs(t, <-waiting, cm.ErrClosed)
+	})
 }
 
 func TestOAuthOverSSE(t *testing.T) {

@@ -161,37 +161,38 @@ func TestResumingGoesOnAtTheServersPace(t *testing.T) {
 		"dropped":     (*ts.Visit).Drop,
 		"nothing new": replying(200, streamType, ": still working\n\n"),
 	}, func(t *testing.T, fail func(*ts.Visit)) {
-		w := newWeb(t, "")
-		var mu sync.Mutex
-		var callID string
-		var cutAt time.Time
-		w.Script(func(v *ts.Visit) {
-			resuming := v.Request.Header.Get("Last-Event-Id") == "1"
-			if v.Method != "tools/call" && !resuming {
-				v.Pass()
-				return
-			}
-			mu.Lock()
-			defer mu.Unlock()
-			// net/http repeats a GET at once if a reused connection drops, so none is reused.
-			v.Header().Set("Connection", "close")
-			switch {
-			case !resuming:
-				w.j.Write("ran")
-				callID, cutAt = string(v.ID), time.Now()
-				v.Reply(200, streamType, fmt.Sprintf("id: 1\nretry: %d\ndata:\n\n", pace.Milliseconds()))
-			case w.j.Count("failed") < failures:
-				w.j.Write("failed")
-				fail(v)
-			default:
-				assert.GreaterOrEqual(t, time.Since(cutAt), failures*pace)
-				v.Reply(200, streamType, "id: 2\ndata: "+answerWith(callID, "resumed")+"\n\n")
-			}
+		inFakeTime(t, "", nil, func(t *testing.T, w fakeWeb) {
+			var mu sync.Mutex
+			var callID string
+			var cutAt time.Time
+			w.Script(func(v *ts.Visit) {
+				resuming := v.Request.Header.Get("Last-Event-Id") == "1"
+				if v.Method != "tools/call" && !resuming {
+					v.Pass()
+					return
+				}
+				mu.Lock()
+				defer mu.Unlock()
+				// net/http repeats a GET at once if a reused connection drops, so none is reused.
+				v.Header().Set("Connection", "close")
+				switch {
+				case !resuming:
+					w.j.Write("ran")
+					callID, cutAt = string(v.ID), time.Now()
+					v.Reply(200, streamType, fmt.Sprintf("id: 1\nretry: %d\ndata:\n\n", pace.Milliseconds()))
+				case w.j.Count("failed") < failures:
+					w.j.Write("failed")
+					fail(v)
+				default:
+					assert.GreaterOrEqual(t, time.Since(cutAt), failures*pace)
+					v.Reply(200, streamType, "id: 2\ndata: "+answerWith(callID, "resumed")+"\n\n")
+				}
+			})
+			got, err := call(t.Context(), serve(t, w.entry), "record", ts.Args{})
+			require.NoError(t, err)
+			assert.Equal(t, "resumed", got)
+			assert.Equal(t, 1, w.j.Count("ran"))
 		})
-		got, err := call(t.Context(), serve(t, w.entry), "record", ts.Args{})
-		require.NoError(t, err)
-		assert.Equal(t, "resumed", got)
-		assert.Equal(t, 1, w.j.Count("ran"))
 	})
 }
 

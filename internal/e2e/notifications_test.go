@@ -253,7 +253,7 @@ func TestListenThatEndsWithAResultIsReopenedInMemoryToo(t *testing.T) {
 }
 
 func TestNotificationStreamThatKeepsEndingIsReopenedWithPauses(t *testing.T) {
-	eachProtocol(t, func(t *testing.T, w web) {
+	eachProtocolInFakeTime(t, func(t *testing.T, w fakeWeb) {
 		w.Script(func(v *ts.Visit) {
 			if isNotificationStream(v) {
 				w.j.Write("opened")

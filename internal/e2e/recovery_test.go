@@ -177,38 +177,40 @@ func TestServerBehindAFailingBalancerIsDownAndLeftInPeace(t *testing.T) {
 	protocols := map[string]string{initializeVersion: initializeVersion, statelessVersion: statelessVersion}
 	eachAtOnce(t, protocols, func(t *testing.T, version string) {
 		eachAtOnce(t, outages, func(t *testing.T, outage func(*ts.Visit)) {
-			w, log := newWeb(t, version), new(logBook)
-			w.entry.Policy = cm.Policy{ConnectTimeout: time.Second, MaxBackoff: time.Second}
-			m := newManager(t, cm.Options{Logger: log.logger()}, w.entry)
-			eventuallyWorks(t, m)
-			var requests atomic.Int32
-			w.Script(func(v *ts.Visit) {
-				requests.Add(1)
-				outage(v)
-			})
-			record := numberedCalls(t, m, w.j, 300*time.Millisecond)
-			callUntilDown(t, m, record)
-			require.Error(t, m.Status()[0].LastError)
+			inFakeTime(t, version, nil, func(t *testing.T, w fakeWeb) {
+				log := new(logBook)
+				w.entry.Policy = cm.Policy{ConnectTimeout: time.Second, MaxBackoff: time.Second}
+				m := newManager(t, cm.Options{Logger: log.logger()}, w.entry)
+				eventuallyWorks(t, m)
+				var requests atomic.Int32
+				w.Script(func(v *ts.Visit) {
+					requests.Add(1)
+					outage(v)
+				})
+				record := numberedCalls(t, m, w.j, 300*time.Millisecond)
+				callUntilDown(t, m, record)
+				require.Error(t, m.Status()[0].LastError)
 
-			const calls = 200
-			requests.Store(0)
-			refusedAtOnce := 0
-			for range calls {
-				var failure *cm.Error
-				require.ErrorAs(t, record(), &failure)
-				if errors.Is(failure, cm.ErrUnavailable) && assert.ErrorContains(t, failure, "s: tools/call record") {
-					refusedAtOnce++
+				const calls = 200
+				requests.Store(0)
+				refusedAtOnce := 0
+				for range calls {
+					var failure *cm.Error
+					require.ErrorAs(t, record(), &failure)
+					if errors.Is(failure, cm.ErrUnavailable) && assert.ErrorContains(t, failure, "s: tools/call record") {
+						refusedAtOnce++
+					}
+					time.Sleep(time.Millisecond) // lets some pauses run out
 				}
-				time.Sleep(time.Millisecond) // lets some pauses run out
-			}
-			assert.Greater(t, refusedAtOnce, calls*9/10)
-			assert.Less(t, int(requests.Load()), calls/4)
-			assert.NotEqual(t, cm.StateConnected, m.Status()[0].State)
-			assert.Contains(t, log.String(), "level=WARN")
+				assert.Greater(t, refusedAtOnce, calls*9/10)
+				assert.Less(t, int(requests.Load()), calls/4)
+				assert.NotEqual(t, cm.StateConnected, m.Status()[0].State)
+				assert.Contains(t, log.String(), "level=WARN")
 
-			w.Script((*ts.Visit).Pass)
-			requireHeals(t, record)
-			requireHealthy(t, m)
+				w.Script((*ts.Visit).Pass)
+				requireHeals(t, record)
+				requireHealthy(t, m)
+			})
 		})
 	})
 }
@@ -345,7 +347,7 @@ func TestOneFailingToolCostsNeitherTheSessionNorTheServer(t *testing.T) {
 }
 
 func TestHealthChecksAreSpacedOut(t *testing.T) {
-	eachProtocol(t, func(t *testing.T, w web) {
+	eachProtocolInFakeTime(t, func(t *testing.T, w fakeWeb) {
 		m := serve(t, w.entry)
 		requireWorks(t, m)
 		var checks atomic.Int32
@@ -363,6 +365,7 @@ func TestHealthChecksAreSpacedOut(t *testing.T) {
 		for n := range int64(200) {
 			status := 500 + n%2*2 // as when callers share a server with two broken tools
 			requireClass(t, callErr(t.Context(), m, "record", ts.Args{N: status}), cm.ErrOutcomeUnknown, "bug")
+			time.Sleep(20 * time.Millisecond)
 		}
 		ts.Eventually(t, "a check", func() bool { return checks.Load() > 0 })
 		assert.LessOrEqual(t, float64(checks.Load()), 5+10*time.Since(start).Seconds())
