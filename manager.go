@@ -18,7 +18,6 @@ import (
 	"github.com/mcp-suite/clientmanager/internal/progress"
 	"github.com/mcp-suite/clientmanager/internal/queue"
 	"github.com/mcp-suite/clientmanager/internal/relay"
-	"github.com/mcp-suite/clientmanager/internal/transport"
 	"github.com/mcp-suite/clientmanager/internal/wait"
 )
 
@@ -30,7 +29,7 @@ const (
 // LevelWire is the level at which [Options.Logger] gets every message that is sent or
 // received: its server, its direction, its size, and its first 8 KiB as JSON.
 // Secrets are hidden there, but arguments and results are not.
-const LevelWire slog.Level = transport.LevelWire
+const LevelWire slog.Level = slog.LevelDebug - 4
 
 // Options configures a [Manager]. The zero value is ready to use.
 type Options struct {
