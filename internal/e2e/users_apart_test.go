@@ -114,8 +114,10 @@ func TestRefusedUsersCostNoConnection(t *testing.T) {
 	}
 	var used sync.Map // the client's end of each connection
 	w.Script(func(v *ts.Visit) {
-		if _, seen := used.LoadOrStore(v.Request.RemoteAddr, true); !seen {
-			w.j.Write("connection")
+		if v.Method == "tools/call" { // a check whose ping is slow may try a connection of its own
+			if _, seen := used.LoadOrStore(v.Request.RemoteAddr, true); !seen {
+				w.j.Write("connection")
+			}
 		}
 		onBadToken(replying(401, "text/plain", "expired"))(v)
 	})
