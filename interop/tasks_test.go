@@ -123,7 +123,8 @@ func TestTasksOfEverythingOverStdio(t *testing.T) {
 	_, err := r.m.CallTool(t.Context(), "s", everythingsTask, query{Topic: "progress"},
 		cm.WithProgress(func(p *mcp.ProgressNotificationParams) { messages = append(messages, p.Message) }))
 	require.NoError(t, err)
-	assert.Contains(t, strings.Join(messages, " "), "Analyzing")
+	// Each of the four stages lasts as long as the pause between polls, so any one may be missed.
+	assert.Regexp(t, `(Gathering|Analyzing|Synthesizing).*(Analyzing|Synthesizing|Generating)`, strings.Join(messages, " "))
 }
 
 func TestTasksOfEverythingOverHTTP(t *testing.T) {
