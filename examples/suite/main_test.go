@@ -26,6 +26,7 @@ func TestStory(t *testing.T) {
 	assert.Equal(t, 2, strings.Count(out.String(), "points a sprint  27\n"))
 	assert.Equal(t, 3, strings.Count(out.String(), "hours logged     412.5\n"))
 	assert.Equal(t, 3, strings.Count(out.String(), "sprints, stories, worklogs\n"))
-	assert.Regexp(t, `(?s)is stopped.*left out +points \(scrum-board: tools/call list-sprints: server unavailable.*is back`, out.String())
+	// On Windows, the call may be written to a connection that has only just been closed.
+	assert.Regexp(t, `(?s)is stopped.*left out +points \(scrum-board: tools/call list-sprints: (server unavailable|outcome unknown)\).*is back`, out.String())
 	assert.Contains(t, out.String(), "Close the sprint of team platform? Yes.\n  sprint closed    true\n")
 }

@@ -8,9 +8,11 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
@@ -173,6 +175,10 @@ func (s *Site) Stop() {
 		conn, err := net.Dial("tcp", s.addr)
 		return err != nil || conn.Close() != nil
 	})
+	if runtime.GOOS == "windows" {
+		// There a client cannot look at a pooled connection, and must wait for net/http to find it closed.
+		time.Sleep(50 * time.Millisecond)
+	}
 }
 
 // Shutdown closes the listener, and waits for the open requests to end.
