@@ -17,13 +17,13 @@ linters:
     - unparam
     - usestdlibvars
   settings:
-    # Imports run one way: the root, then the pool and the transports, then the
-    # client, then the transport interface, then the leaves. The compiler already
+    # Imports run one way: the root, then the conversation, then the pool and the transports,
+    # then the client, then the transport interface, then the leaves. The compiler already
     # keeps every package that the root imports from importing the root.
     depguard:
       rules:
         pool:
-          files: ["**/internal/pool/**", "!$test"]
+          files: ["**/internal/conversation/**", "**/internal/pool/**", "!$test"]
           deny:
             - { pkg: github.com/mcp-suite/clientmanager/internal/transport/, desc: the pool knows no transport }
             - { pkg: github.com/mcp-suite/clientmanager/internal/httpx, desc: the pool knows no transport }
@@ -42,6 +42,7 @@ linters:
         leaves:
           files:
             - "**/internal/**"
+            - "!**/internal/conversation/**"
             - "!**/internal/pool/**"
             - "!**/internal/client/**"
             - "!**/internal/handshake/**"

@@ -12,6 +12,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/mcp-suite/clientmanager/internal/conversation"
 	"github.com/mcp-suite/clientmanager/internal/fault"
 	"github.com/mcp-suite/clientmanager/internal/httpx"
 	"github.com/mcp-suite/clientmanager/internal/pool"
@@ -84,7 +85,7 @@ func New(opts *Options) *Manager {
 		maxHops: cmp.Or(opts.MaxHops, defaultMaxHops),
 		servers: map[string]*server{},
 		owner: pool.Owner{
-			Log: cmp.Or(opts.Logger, slog.Default()), ClientInfo: &info,
+			Log: cmp.Or(opts.Logger, slog.Default()), ClientInfo: &info, Converse: conversation.Run,
 			Describe: func(server string, failure error) error { return classify(&Request{Server: server}, failure, false) },
 		},
 	}

@@ -20,11 +20,11 @@ import (
 // server may go on asking about a call that was given up.
 const Patience = 10 * time.Minute
 
-// A Call is a request that is running on a session.
+// A Call is a call that is running, on one session at a time.
 type Call struct {
-	Header http.Header // of its caller's identity
-	IsTool bool
-	Timer  *wait.Timer // is paused while a question waits; nil if there is no such timer
+	header http.Header // of its caller's identity
+	isTool bool
+	timer  *wait.Timer // is paused while a question waits; nil if there is no such timer
 
 	ctx context.Context
 	// ended is closed only after ctx has ended the request. A question that failed any sooner
@@ -33,6 +33,14 @@ type Call struct {
 	questions atomic.Int32 // that may be its own, and wait for their handlers
 	task      atomic.Pointer[string]
 }
+
+// NewCall returns a call that is made with ctx and header. End must be called on it.
+func NewCall(ctx context.Context, header http.Header, isTool bool, timer *wait.Timer) *Call {
+	return &Call{header: header, isTool: isTool, timer: timer, ctx: ctx, ended: make(chan struct{})}
+}
+
+// End records that c is over.
+func (c *Call) End() { close(c.ended) }
 
 // SetTask records the ID of the task that the server has made of c, which may be nil.
 func (c *Call) SetTask(id string) {
@@ -50,7 +58,7 @@ func (c *Call) Ask() (answered func()) {
 		return func() {}
 	}
 	c.questions.Add(1)
-	resume := c.Timer.Pause(Patience)
+	resume := c.timer.Pause(Patience)
 	return func() {
 		resume()
 		if c.ctx.Err() == nil {
@@ -69,17 +77,15 @@ type Tracker struct {
 	doubtfulUntil time.Time // until then, the server may be at work on a call that has ended here
 }
 
-// Begin records a call that is made with ctx, before it is sent.
-func (t *Tracker) Begin(ctx context.Context, c *Call) {
-	c.ctx, c.ended = ctx, make(chan struct{})
+// Add records a call before it is sent on the session.
+func (t *Tracker) Add(c *Call) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.running = append(t.running, c)
 }
 
-// End records that c is over. givenUp says that the server may not have finished with it.
-func (t *Tracker) End(c *Call, givenUp bool) {
-	close(c.ended)
+// Remove records that c has left the session. givenUp says that the server may not have finished with it.
+func (t *Tracker) Remove(c *Call, givenUp bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	i := slices.Index(t.running, c)
@@ -87,13 +93,6 @@ func (t *Tracker) End(c *Call, givenUp bool) {
 	if givenUp {
 		t.doubtfulUntil = time.Now().Add(Patience)
 	}
-}
-
-// Doubt records that the server may be at work on a call that t does not know.
-func (t *Tracker) Doubt() {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.doubtfulUntil = time.Now().Add(Patience)
 }
 
 // CallOfTask returns the running call whose task has the given ID, or nil.
@@ -135,8 +134,8 @@ func (t *Tracker) Of(from *Call) Cause {
 
 // isLikelierThan reports whether c is more likely than other to have asked a new question.
 func (c *Call) isLikelierThan(other *Call) bool {
-	if c.IsTool != other.IsTool {
-		return c.IsTool
+	if c.isTool != other.isTool {
+		return c.isTool
 	}
 	return c.questions.Load() < other.questions.Load()
 }
@@ -146,7 +145,7 @@ func (c Cause) Header() http.Header {
 	if len(c.suspects) != 1 {
 		return nil
 	}
-	return c.suspects[0].Header
+	return c.suspects[0].header
 }
 
 // Values returns ctx with the values of the caller's context, if the caller is known.

@@ -70,7 +70,7 @@ func (c *cache) store(data fetched, res mcp.Result) {
 	defer c.mu.Unlock()
 	c.deleteLocked(data.key)
 	hints, size := cacheHints(res), len(data.result.JSON)+len(data.key.name)
-	if _, _, unfinished := inputNeeded(res); unfinished || hints.CacheScope != "public" || hints.TTLMs <= 0 ||
+	if _, _, unfinished := InputNeeded(res); unfinished || hints.CacheScope != "public" || hints.TTLMs <= 0 ||
 		data.clears != c.clears || size > maxCachedBytes {
 		return
 	}

@@ -60,7 +60,7 @@ func (l linkCarrier) startReceiving() mcp.MethodHandler {
 func (l linkCarrier) roundTrip(ctx context.Context, a *transport.Attempt, params mcp.Params) (mcp.Result, error) {
 	c, read := l.c, resultReaders[a.Method]
 	if read == nil { // only the SDK can decode the result, because its type is unexported or a user's
-		res, err := c.sendBySDK(ctx, a.Method, params)
+		res, err := c.sendBySDK(ctx, a, params)
 		return res, c.explainSDKError(a, err)
 	}
 	var data fetched
@@ -77,8 +77,9 @@ func (l linkCarrier) roundTrip(ctx context.Context, a *transport.Attempt, params
 		}
 	}
 	if a.Method == transport.MethodCallTool {
-		if handle := task.HandleIn(data.result.JSON, a.AsksForTask); handle != nil {
-			return c.follow(ctx, a, params, handle)
+		_, askedForTask := params.(task.ToolCall)
+		if handle := task.HandleIn(data.result.JSON, askedForTask); handle != nil {
+			return handle, nil
 		}
 	}
 	res, repairs, err := read(data.result, a.KeepRaw)
@@ -149,7 +150,9 @@ type sdkCarrier struct {
 func (s sdkCarrier) Connect(context.Context) (mcp.Connection, error) { return s.opaque.Unwrap(), nil }
 
 // Only the SDK can mend the headers that a server finds wrong.
-func (sdkCarrier) letsSDKResend(failure error) bool { return errors.Is(failure, errHeaderMismatch) }
+func (sdkCarrier) letsSDKResend(failure error) bool {
+	return errors.Is(failure, errHeaderMismatch) && !fault.Of(failure).Begun
+}
 
 func (s sdkCarrier) establish(session *mcp.ClientSession) {
 	s.c.Link.Go(func() {
@@ -164,7 +167,7 @@ func (s sdkCarrier) startReceiving() mcp.MethodHandler {
 		trail.Hear()
 		s.logRequest(trail.LogReceived, method, req.GetParams())
 		if req.GetID().IsValid() {
-			res, err := s.c.serve(ctx, s.c.calls.Of(nil), nil, method, req)
+			res, err := s.c.serve(ctx, s.c.Calls.Of(nil), nil, method, req)
 			s.logAnswer(trail.LogSent, res, err)
 			return res, err
 		}
@@ -187,7 +190,7 @@ func (s sdkCarrier) roundTrip(ctx context.Context, a *transport.Attempt, params 
 		return nil, err
 	}
 	s.logRequest(s.c.Link.Trail.LogSent, a.Method, params)
-	res, err := s.c.sendBySDK(ctx, a.Method, params)
+	res, err := s.c.sendBySDK(ctx, a, params)
 	if ctx.Err() == nil {
 		s.logAnswer(s.c.Link.Trail.LogReceived, res, err)
 		s.c.Link.Trail.Answered()
@@ -200,7 +203,7 @@ func (s sdkCarrier) roundTrip(ctx context.Context, a *transport.Attempt, params 
 
 func (s sdkCarrier) notify(ctx context.Context, method string, params mcp.Params) error {
 	s.logRequest(s.c.Link.Trail.LogSent, method, params)
-	if _, err := s.c.sendBySDK(ctx, method, params); err != nil {
+	if _, err := s.c.sendBySDK(ctx, &transport.Attempt{Method: method}, params); err != nil {
 		return s.interpret(err)
 	}
 	return nil
@@ -230,8 +233,8 @@ func (s sdkCarrier) interpret(err error) error {
 	return err
 }
 
-func (c *Client) sendBySDK(ctx context.Context, method string, params mcp.Params) (mcp.Result, error) {
-	return c.sendNext(ctx, method, &mcp.ClientRequest[mcp.Params]{Session: c.sdk.Load(), Params: params})
+func (c *Client) sendBySDK(ctx context.Context, a *transport.Attempt, params mcp.Params) (mcp.Result, error) {
+	return c.sendNext(c.Link.WithAttempt(ctx, a), a.Method, &mcp.ClientRequest[mcp.Params]{Session: c.sdk.Load(), Params: params})
 }
 
 // explainSDKError returns what err, from sendBySDK, means for a's request.

@@ -10,7 +10,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -21,7 +20,6 @@ import (
 	"github.com/mcp-suite/clientmanager/internal/fault"
 	"github.com/mcp-suite/clientmanager/internal/progress"
 	"github.com/mcp-suite/clientmanager/internal/queue"
-	"github.com/mcp-suite/clientmanager/internal/task"
 	"github.com/mcp-suite/clientmanager/internal/transport"
 	"github.com/mcp-suite/clientmanager/internal/wait"
 )
@@ -37,14 +35,9 @@ type Config struct {
 	Version   string             // to ask for
 	OneUser   bool               // all the session's calls are made for the same user
 
-	// Borrow is told of a request that a user makes on the session itself. It
-	// returns the context for the request, and a function to call when that ends.
-	Borrow func(context.Context, http.Header) (context.Context, func(error))
-	// HeaderFor returns the identity's headers for such a request.
-	HeaderFor func(context.Context) (http.Header, error)
-	// Successor returns nil while the session is in good standing, or if no other
-	// session can know of its tasks.
-	Successor func() Courier
+	// Direct makes a request that a user has made on the session itself, and so comes
+	// with no Attempt.
+	Direct func(ctx context.Context, c *Client, method string, params mcp.Params) (mcp.Result, error)
 
 	// LogLevel returns what SetLogLevel was last given for the identity, on any session.
 	LogLevel    func() mcp.LoggingLevel //nolint:staticcheck // logging is deprecated, and still works
@@ -55,6 +48,7 @@ type Config struct {
 type Client struct {
 	Session *mcp.ClientSession
 	Link    *transport.Link
+	Calls   cause.Tracker
 
 	config      Config
 	adapter     *transport.Adapter
@@ -74,7 +68,6 @@ type Client struct {
 	inMiddleware      sync.Map      // the Attempt of each mcp.Request that is inside a user's middleware
 	sentWithoutRecord atomic.Uint64 // tool calls that were sent without the Attempt of a call
 
-	calls         cause.Tracker
 	notifications *queue.Queue[notification]
 	cache         cache
 	tasks         taskOffer
@@ -88,7 +81,7 @@ type Client struct {
 
 // Connect makes one handshake on link. If that fails, link is still open.
 func Connect(ctx context.Context, link *transport.Link, config Config) (*Client, error) {
-	c := &Client{Link: link, config: config, calls: cause.Tracker{OneUser: config.OneUser}}
+	c := &Client{Link: link, config: config, Calls: cause.Tracker{OneUser: config.OneUser}}
 	// The requests that handlers make belong to the session's identity, and to no call.
 	ctx = c.Link.WithAttempt(ctx, new(transport.Attempt))
 	c.ctx, c.cancel = context.WithCancel(context.WithoutCancel(ctx))
@@ -143,7 +136,7 @@ func (c *Client) newSDKClient() *mcp.Client {
 	if opts.Logger == nil {
 		opts.Logger = c.Link.Log
 	}
-	opts.MultiRoundTrip = &mcp.MultiRoundTripOptions{Disabled: true} // see withInput
+	opts.MultiRoundTrip = &mcp.MultiRoundTripOptions{Disabled: true} // see package conversation
 	opts.KeepAlive = 0                                               // the pool pings, so that pings are not taken for use
 
 	// Middleware that is added later goes around what is there.
@@ -227,15 +220,15 @@ func HasHandlers(o *mcp.ClientOptions) bool {
 		o.LoggingMessageHandler != nil || o.ProgressNotificationHandler != nil)
 }
 
-// runsUserCode reports whether a server's message can reach a handler or middleware of the user's.
-func (c *Client) runsUserCode() bool {
+// RunsUserCode reports whether a server's message can reach a handler or middleware of the user's.
+func (c *Client) RunsUserCode() bool {
 	return HasHandlers(c.config.Options) || c.config.Configure != nil
 }
 
 // Send makes the request that params stand for, and records in a what became of it.
 func (c *Client) Send(ctx context.Context, a *transport.Attempt, params mcp.Params) (mcp.Result, error) {
 	if a.Progress != nil {
-		defer c.routeProgress(a.Progress)()
+		defer c.RouteProgress(a.Progress)()
 	}
 	mark, sentWithoutRecord := c.Link.Trail.Mark(), c.sentWithoutRecord.Load()
 	res, err := c.callSDK(c.Link.WithAttempt(ctx, a), a, params)
@@ -250,7 +243,7 @@ func (c *Client) Send(ctx context.Context, a *transport.Attempt, params mcp.Para
 		return res, nil
 	case ctx.Err() != nil && a.Call.AwaitsAnswer():
 		return nil, fault.New(fault.Other, "%w: the server had asked a question, and its handler had not answered", fault.Interrupted(ctx))
-	case ctx.Err() != nil && !errors.Is(err, task.ErrUnfinished): // even over an error from the server, which may answer the cancellation
+	case ctx.Err() != nil && !fault.Of(err).Begun: // even over an error from the server, which may answer the cancellation
 		return nil, c.Link.Interrupted(ctx, mark)
 	}
 	return nil, fault.Of(err)

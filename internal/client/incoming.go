@@ -45,8 +45,8 @@ func (c *Client) HandleMessage(msg *jsonrpc.Request, from *transport.Attempt) {
 	switch {
 	case msg.IsCall():
 		why, header := c.causeOf(from)
-		if owner := c.calls.CallOfTask(task.Related(msg.Params)); owner != nil {
-			why, header = c.calls.Of(owner), nil // its first token may be hours old
+		if owner := c.Calls.CallOfTask(task.Related(msg.Params)); owner != nil {
+			why, header = c.Calls.Of(owner), nil // its first token may be hours old
 		}
 		if !c.adapter.Serve(msg, why, header) {
 			c.warnOnce("refused requests from an MCP server", "too many are waiting for their handlers")
@@ -63,13 +63,13 @@ func (c *Client) HandleMessage(msg *jsonrpc.Request, from *transport.Attempt) {
 // whatever is sent because of it. from is as for HandleMessage.
 func (c *Client) causeOf(from *transport.Attempt) (cause.Cause, http.Header) {
 	if from == nil {
-		why := c.calls.Of(nil)
+		why := c.Calls.Of(nil)
 		return why, why.Header()
 	}
 	if from.Call == nil { // it is the library's own, or no handler needs to know
 		return cause.Cause{}, from.Header
 	}
-	return c.calls.Of(from.Call), from.Header
+	return c.Calls.Of(from.Call), from.Header
 }
 
 // serve hands the user a request of the server's, in the context of the call that caused it.
@@ -138,8 +138,8 @@ func isWithin(uri, parent string) bool {
 	return ok && (rest == "" || strings.ContainsAny(rest[:1], uriSeparators))
 }
 
-// routeProgress sends the notifications with the callback's token to it, until stop is called.
-func (c *Client) routeProgress(callback *progress.Callback) (stop func()) {
+// RouteProgress sends the notifications with the callback's token to it, until stop is called.
+func (c *Client) RouteProgress(callback *progress.Callback) (stop func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.progress == nil {
@@ -164,7 +164,7 @@ func (c *Client) deliverProgress(params *mcp.ProgressNotificationParams, size in
 }
 
 func (c *Client) enqueue(n notification, from *transport.Attempt) {
-	if !c.runsUserCode() {
+	if !c.RunsUserCode() {
 		return
 	}
 	size := len(n.params) + notificationOverhead

@@ -41,7 +41,7 @@ func (c *Client) withSessionKeys(params mcp.Params) mcp.Params {
 //
 //nolint:staticcheck // logging is deprecated, and still works
 func (c *Client) withLogLevel(params mcp.Params) mcp.Params {
-	if !c.stateless.Load() || params == nil || params.GetMeta()[mcp.MetaKeyLogLevel] != nil {
+	if !c.stateless.Load() || !c.RunsUserCode() || params == nil || params.GetMeta()[mcp.MetaKeyLogLevel] != nil {
 		return params
 	}
 	level := c.config.LogLevel()
@@ -76,12 +76,12 @@ func copyWithMeta[M message](msg M) M {
 // setLevel serves the user's logging/setLevel, which the stateless protocol does not have.
 //
 //nolint:staticcheck // logging is deprecated, and still works
-func (c *Client) setLevel(ctx context.Context, a *transport.Attempt, params *mcp.SetLoggingLevelParams) (res mcp.Result, err error) {
+func (c *Client) setLevel(ctx context.Context, params *mcp.SetLoggingLevelParams) (res mcp.Result, err error) {
 	if c.stateless.Load() {
 		// The result must have a type that the SDK does not export. Its answer to a ping has it.
 		res, err = c.handleBySDK(ctx, transport.MethodPing, &mcp.ClientRequest[*mcp.PingParams]{Session: c.sdk.Load()})
 	} else {
-		res, err = c.borrowed(ctx, a, params)
+		res, err = c.config.Direct(ctx, c, methodSetLevel, c.withSessionKeys(params))
 	}
 	if err == nil {
 		c.config.SetLogLevel(params.Level)

@@ -11,7 +11,6 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/mcp-suite/clientmanager/internal/cause"
 	"github.com/mcp-suite/clientmanager/internal/decode"
 	"github.com/mcp-suite/clientmanager/internal/fault"
 	"github.com/mcp-suite/clientmanager/internal/task"
@@ -64,44 +63,37 @@ func (c *Client) send(ctx context.Context, method string, req mcp.Request) (mcp.
 		return nil, c.listenForSDK(ctx, params.(*mcp.SubscriptionsListenParams))
 	case a != nil && a.Method == method:
 		return c.request(ctx, a, params)
+	case !c.established.Load():
+		return c.handshakeRequest(ctx, method, params)
 	}
 
-	// The request is the SDK's own, or a user made it on the session.
-	own, err := c.newAttempt(ctx, method, req)
-	if err != nil {
-		return nil, err
+	// A user has made the request on the session, or the user's middleware has lost its Attempt.
+	if method == transport.MethodCallTool {
+		c.sentWithoutRecord.Add(1)
 	}
-	ctx = c.Link.WithAttempt(ctx, own)
-	if !c.established.Load() {
-		return c.handshakeRequest(ctx, own, params)
+	if lost, ok := c.inMiddleware.Load(req); ok {
+		return c.request(ctx, lost.(*transport.Attempt).Again(), params)
 	}
 	if level, ok := params.(*mcp.SetLoggingLevelParams); ok { //nolint:staticcheck // logging is deprecated, and still works
-		return c.setLevel(ctx, own, level)
+		return c.setLevel(ctx, level)
 	}
-	return c.borrowed(ctx, own, params)
-}
-
-// borrowed makes a request that the pool has yet to hear of.
-func (c *Client) borrowed(ctx context.Context, a *transport.Attempt, params mcp.Params) (mcp.Result, error) {
-	ctx, finish := c.config.Borrow(ctx, a.Header)
-	res, err := c.request(ctx, a, c.withSessionKeys(params))
-	if err != nil && ctx.Err() != nil {
-		err = ctx.Err()
-	}
-	finish(err)
+	res, err := c.config.Direct(ctx, c, method, c.withLogLevel(c.withSessionKeys(params)))
+	c.hideTTL(res)
 	return res, err
 }
 
 // handshakeRequest makes a request of the handshake. The SDK turns to initialize
 // whatever happens to server/discover, so trouble that may pass gets a few tries first.
-func (c *Client) handshakeRequest(ctx context.Context, a *transport.Attempt, params mcp.Params) (mcp.Result, error) {
+func (c *Client) handshakeRequest(ctx context.Context, method string, params mcp.Params) (mcp.Result, error) {
 	const tries = 3
+	a := &transport.Attempt{Method: method}
+	_, a.HasDeadline = ctx.Deadline()
 	if c.discoverErr != nil && fault.Of(c.discoverErr).RetryAfter > 0 {
 		return nil, fault.NotRun(errors.New("the server has asked for a pause"))
 	}
 	var pacer wait.Pacer
 	for try := 1; ; try++ {
-		res, err := c.request(ctx, a, params)
+		res, err := c.Request(ctx, a, params)
 		switch f := fault.Of(err); {
 		case err != nil && ctx.Err() != nil:
 			return nil, ctx.Err()
@@ -113,26 +105,6 @@ func (c *Client) handshakeRequest(ctx context.Context, a *transport.Attempt, par
 		}
 		wait.Sleep(ctx, pacer.Next(0))
 	}
-}
-
-// newAttempt returns the Attempt for a request that came without one.
-func (c *Client) newAttempt(ctx context.Context, method string, req mcp.Request) (own *transport.Attempt, err error) {
-	own = &transport.Attempt{Method: method}
-	_, own.HasDeadline = ctx.Deadline()
-	if method == transport.MethodCallTool {
-		c.sentWithoutRecord.Add(1)
-	}
-	if found, ok := c.inMiddleware.Load(req); ok {
-		lost := found.(*transport.Attempt)
-		own.Header, own.Progress, own.Timer = lost.Header, lost.Progress, lost.Timer
-		own.AllPages, own.SkipCache = lost.AllPages, lost.SkipCache
-		own.FollowsTasks, own.WantsTask = lost.FollowsTasks, lost.WantsTask
-	} else if outer := c.Link.AttemptIn(ctx); outer != nil { // the SDK or a handler makes it along the way
-		own.Header, own.SkipCache = outer.Header, true
-	} else if c.established.Load() {
-		own.Header, err = c.config.HeaderFor(ctx)
-	}
-	return own, err
 }
 
 func (c *Client) noteStep(ctx context.Context, method string, req mcp.Request) {
@@ -148,37 +120,65 @@ func (c *Client) noteStep(ctx context.Context, method string, req mcp.Request) {
 	}
 }
 
-// request makes all the round trips that one request takes.
+// request makes a request that has passed the user's middleware with its Attempt.
 func (c *Client) request(ctx context.Context, a *transport.Attempt, params mcp.Params) (res mcp.Result, err error) {
-	if c.runsUserCode() && c.established.Load() && !a.Background {
-		call := &cause.Call{Header: a.Header, IsTool: a.Method == transport.MethodCallTool, Timer: a.Timer}
-		a.Call, params = call, c.withLogLevel(params)
-		c.calls.Begin(ctx, call)
-		defer func() { c.calls.End(call, err != nil && fault.Of(err).Kind != fault.Answered && a.MayHaveRun()) }()
+	if a.Inner == nil {
+		res, err = c.Request(ctx, a, params)
+	} else {
+		res, err = a.Inner.Run(ctx, a, c.withLogLevel(params))
 	}
-	if tool, ok := params.(*mcp.CallToolParams); ok && a.FollowsTasks {
-		res, err = c.callTool(ctx, a, tool)
-	} else if a.AllPages && cursorOf(params) != nil {
+	a.TTL = c.hideTTL(res)
+	return res, err
+}
+
+// hideTTL takes the ttlMs out of a result, or the SDK would cache the result, share it
+// among callers, and ignore its scope.
+func (c *Client) hideTTL(res mcp.Result) (ttl int) {
+	if hints := cacheHints(res); hints != nil && c.stateless.Load() {
+		ttl, hints.TTLMs = hints.TTLMs, 0
+	}
+	return ttl
+}
+
+// Request sends one request, or those for all the pages of a list, past the user's
+// middleware. If a tool call starts a task, the result is a *task.Handle.
+func (c *Client) Request(ctx context.Context, a *transport.Attempt, params mcp.Params) (res mcp.Result, err error) {
+	if a.AllPages && cursorOf(params) != nil {
 		res, err = c.listAll(ctx, a, params)
 	} else {
-		res, err = c.withInput(ctx, a, params)
+		res, err = c.carrier.roundTrip(ctx, a, params)
 	}
 	if err != nil {
 		return nil, c.Link.Secrets.HideInFault(err, a.Header)
 	}
-	// The SDK would cache the result, share it among callers, and ignore its scope.
-	if hints := cacheHints(res); hints != nil && c.stateless.Load() {
-		a.TTL, hints.TTLMs = hints.TTLMs, 0
-	}
 	return res, nil
+}
+
+// Post sends a request whose answer is of no interest.
+func (c *Client) Post(ctx context.Context, a *transport.Attempt, params mcp.Params) error {
+	out, err := newRequest(a, c.Link.NextNumber(), params)
+	if err != nil {
+		return err
+	}
+	return c.Link.Send(ctx, out)
+}
+
+// DecodeToolResult decodes the result that a task has stored.
+func (c *Client) DecodeToolResult(data json.RawMessage, keepRaw bool) (*mcp.CallToolResult, error) {
+	res, repairs, err := decode.Take(data, true).Tool(keepRaw)
+	return res, c.reportDecoding(transport.MethodCallTool, repairs, err)
 }
 
 // newRequest returns the request of a that has the given number.
 func newRequest(a *transport.Attempt, number int64, params mcp.Params) (transport.Outgoing, error) {
-	encoded, err := encodeParams(params)
-	if a.AsksForTask && err == nil {
-		encoded = task.AskFor(encoded)
+	if asking, ok := params.(task.ToolCall); ok {
+		out, err := newRequest(a, number, asking.CallToolParams)
+		if req := out.Message.(*jsonrpc.Request); err == nil {
+			req.Params = asking.AddTo(req.Params)
+		}
+		return out, err
 	}
+	encoded, err := encodeParams(params)
 	out := transport.NewRequest(a, number, a.Method, encoded)
 	if params != nil {
 		out.Version, _ = params.GetMeta()[mcp.MetaKeyProtocolVersion].(string)
@@ -229,6 +229,13 @@ var resultReaders = map[string]resultReader{
 	transport.MethodGetPrompt:             readResult[mcp.GetPromptResult],
 	transport.MethodListPrompts:           readResult[mcp.ListPromptsResult],
 	transport.MethodComplete:              readResult[mcp.CompleteResult],
+	task.MethodGet:                        readTaskReply,
+	task.MethodResult:                     readTaskReply,
+	task.MethodUpdate:                     readTaskReply,
+}
+
+func readTaskReply(result decode.Result, _ bool) (mcp.Result, []string, error) {
+	return &task.Reply{JSON: result.JSON}, nil, nil
 }
 
 func readResult[T any, P interface {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"log/slog"
-	"net/http"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -66,7 +65,9 @@ func connect(t *testing.T, version string, failure error) *payments {
 	p.Client, err = client.Connect(t.Context(), link, client.Config{
 		Info: &mcp.Implementation{Name: "test"}, Version: version,
 		LogLevel: func() mcp.LoggingLevel { return "" }, //nolint:staticcheck // logging is deprecated, and still works
-		Borrow:   func(ctx context.Context, _ http.Header) (context.Context, func(error)) { return ctx, func(error) {} },
+		Direct: func(ctx context.Context, c *client.Client, method string, params mcp.Params) (mcp.Result, error) {
+			return c.Request(ctx, &transport.Attempt{Method: method}, params)
+		},
 	})
 	require.NoError(t, err)
 	t.Cleanup(func() {

@@ -46,6 +46,8 @@ type Fault struct {
 	// NotRun is proof that the server did not act on the message. Without it, the
 	// message may have run.
 	NotRun bool
+	// Begun is set if the server had begun the call before the request that failed.
+	Begun bool
 	// BlamesSession is set if the server's words call the session unknown. Unless
 	// the Kind is Stale, they are only a hint.
 	BlamesSession bool
@@ -125,6 +127,12 @@ func (f *Fault) MayPass() bool { return f.IsTemporary() && f.Status != http.Stat
 
 // IsTrouble reports whether a request failed for another reason than what it asked for.
 func (f *Fault) IsTrouble() bool { return f.IsTemporary() || f.RefusesCredentials() }
+
+// IsVerdict reports whether the server answered the request with a JSON-RPC error that is
+// about the request itself, and not about the session, the credentials or passing trouble.
+func (f *Fault) IsVerdict() bool {
+	return f.Kind == Answered && f.RPCError != nil && !f.BlamesSession && !f.RefusesCredentials() && !f.MayPass()
+}
 
 // WithNotRun returns a copy of f with NotRun set to notRun.
 func (f *Fault) WithNotRun(notRun bool) *Fault {

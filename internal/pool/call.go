@@ -2,6 +2,7 @@ package pool
 
 import (
 	"context"
+	"sync/atomic"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -25,19 +26,21 @@ type Call struct {
 	Timeout    time.Duration
 	Progress   *progress.Callback
 
-	counts  bool // as in flight, and against MaxInFlight
-	listens bool // it needs a protocol that can bring notifications or tasks
-
-	ctx         context.Context
-	cancel      context.CancelCauseFunc
-	timer       wait.Timer
-	target      *Target // the one that chose the credentials
-	credentials Credentials
-	session     *Session
+	lease    lease
+	timer    wait.Timer
+	isDirect bool
 
 	mayHaveRun bool
-	secrets    *secret.Set // of the session that answered
+	begun      atomic.Bool                // the server has asked for a later request
+	secrets    atomic.Pointer[secret.Set] // of the session that answered
 }
+
+// Timer returns what limits the call's time.
+func (c *Call) Timer() *wait.Timer { return &c.timer }
+
+// IsDirect reports whether a user made the call on the SDK's session. It then stays on that
+// session, with the credentials that it began with, and nothing is sent again.
+func (c *Call) IsDirect() bool { return c.isDirect }
 
 // Again returns a new Call with the same options.
 func (c *Call) Again() Call {
@@ -53,10 +56,11 @@ func (c *Call) MayHaveRun() bool { return c.mayHaveRun }
 // HideSecrets returns an error that quotes the call's answer, without the
 // credentials that the call was sent with.
 func (c *Call) HideSecrets(err error) error {
-	if c.secrets == nil {
+	secrets := c.secrets.Load()
+	if secrets == nil {
 		return err
 	}
-	return fault.Of(c.secrets.HideInFault(err, c.credentials.Header)).Err
+	return fault.Of(secrets.HideInFault(err, c.lease.credentials.Header)).Err
 }
 
 // A sendFunc makes one attempt on a session.
@@ -83,7 +87,7 @@ func (p *Pool) Call(ctx context.Context, c *Call, params mcp.Params) (mcp.Result
 		p.mu.Unlock()
 		wait.Sleep(ctx, pause)
 	}
-	c.counts, c.listens = true, c.AsTask
+	c.lease.isPing, c.lease.counts, c.lease.listens = c.IsPing, true, c.AsTask
 	p.inFlight.Add(1)
 	defer p.inFlight.Add(-1)
 	return p.deliver(ctx, c, func(ctx context.Context, s *Session, a *transport.Attempt) (mcp.Result, error) {
@@ -93,12 +97,13 @@ func (p *Pool) Call(ctx context.Context, c *Call, params mcp.Params) (mcp.Result
 
 // deliver makes attempts at a call for as long as shouldResend says so.
 func (p *Pool) deliver(ctx context.Context, c *Call, send sendFunc) (mcp.Result, error) {
-	c.ctx, c.cancel = context.WithCancelCause(ctx)
-	defer c.cancel(nil)
-	limit, setting, isDefault := p.target.Load().limitOf(c)
+	l := &c.lease
+	l.start(ctx, p)
+	defer l.cancel(nil)
+	limit, setting, isDefault := p.target.Load().limitOf(ctx, c.Timeout)
 	if limit > 0 {
 		c.timer.Pausable = isDefault // which guards against a silent server, and must not hurry a person
-		c.timer.Start(limit, func() { c.cancel(fault.Timeout(setting, limit)) })
+		c.timer.Start(limit, func() { l.cancel(fault.Timeout(setting, limit)) })
 		defer c.timer.Stop()
 		if c.Progress != nil {
 			c.Progress.Extend(&c.timer)
@@ -107,134 +112,80 @@ func (p *Pool) deliver(ctx context.Context, c *Call, send sendFunc) (mcp.Result,
 	_, hasDeadline := ctx.Deadline()
 	hasDeadline = hasDeadline || limit > 0
 
-	var past resends
+	past := resends{idempotent: c.Idempotent}
 	for {
-		if err := p.acquire(c); err != nil {
-			return nil, past.explain(c.ctx, err)
+		if err := p.acquire(l); err != nil {
+			return nil, past.explain(l.ctx, err)
 		}
-		s := c.session
-		a := &transport.Attempt{
-			Header: c.credentials.Header, Progress: c.Progress, Timer: &c.timer, HasDeadline: hasDeadline,
-			AllPages: true, SkipCache: c.SkipCache, KeepRaw: c.KeepRaw, FollowsTasks: true, WantsTask: c.AsTask,
-		}
+		a := c.newAttempt(l.session, l.session.client)
+		a.Header, a.HasDeadline, a.AllPages = l.credentials.Header, hasDeadline, true
 		res, err := c.attempt(a, send)
 		c.mayHaveRun = c.mayHaveRun || a.MayHaveRun()
 		if err == nil {
-			c.secrets = s.client.Link.Secrets
+			c.secrets.CompareAndSwap(nil, a.route.client.Link.Secrets)
 			return res, nil
 		}
-		if c.ctx.Err() != nil || !past.shouldResend(fault.Of(err), a.MayHaveRun(), c.Idempotent) {
-			return nil, past.explain(c.ctx, err)
+		if l.ctx.Err() != nil || c.begun.Load() || !past.shouldResend(fault.Of(err), a.MayHaveRun()) {
+			return nil, past.explain(l.ctx, err)
 		}
-		s.log.DebugContext(c.ctx, "resending an MCP call", "cause", err)
+		a.route.session.log.DebugContext(l.ctx, "resending an MCP call", "cause", err)
 	}
-}
-
-// resends records why a call has been resent so far.
-type resends struct {
-	sessionOver, headersLearned, tokenRenewed bool
-	lostAnswer                                *fault.Fault
-}
-
-// shouldResend is the one place that decides whether a failed call is sent again.
-// Each reason counts once.
-func (r *resends) shouldResend(f *fault.Fault, mayHaveRun, idempotent bool) bool {
-	switch {
-	case !mayHaveRun && (f.EndsSession() || f.Kind == fault.Stale) && !r.sessionOver:
-		// The session was over before the call got there. A new one will take it.
-		r.sessionOver = true
-	case !mayHaveRun && f.HeadersLearned && !r.headersLearned:
-		// A gateway wanted headers that the tool's schema has now told us of.
-		r.headersLearned = true
-	case !mayHaveRun && f.TokenRenewed && !r.tokenRenewed:
-		// The refusal looked like an answer, but turned out to be none.
-		r.tokenRenewed = true
-	case mayHaveRun && idempotent && (lostTheAnswer(f) || f.TokenRenewed) && r.lostAnswer == nil:
-		// The call may have run, and the caller has said that twice is harmless.
-		r.lostAnswer = f
-	default:
-		return false
-	}
-	return true
-}
-
-// lostTheAnswer leaves out the failures that would only happen again, such as a
-// reply that is too large.
-func lostTheAnswer(f *fault.Fault) bool {
-	return f.Kind == fault.Dropped || f.Kind == fault.Lost || f.Kind == fault.Closed || f.Kind == fault.Stale
-}
-
-// explain returns the error of a call whose last attempt failed with err. If that
-// was a resend that never ran, it reports the first failure, because that attempt
-// may have run.
-func (r *resends) explain(ctx context.Context, err error) error {
-	f := *fault.Of(err)
-	if r.lostAnswer != nil && f.NotRun {
-		f = *r.lostAnswer.Reworded("%w; then, on resending: %w", r.lostAnswer.Err, f.Err)
-	}
-	f.Cancelled = wasCancelled(ctx, &f)
-	return &f
 }
 
 func wasCancelled(ctx context.Context, failure error) bool {
 	return ctx.Err() != nil && !isTimeout(failure)
 }
 
+// An attempt is one try at a call, and where its first request goes.
+type attempt struct {
+	transport.Attempt
+	call  *Call
+	route route
+}
+
+func (c *Call) newAttempt(s *Session, on *client.Client) *attempt {
+	a := &attempt{call: c, route: route{s, on, c.lease.credentials}}
+	a.Progress, a.Timer, a.SkipCache, a.KeepRaw, a.Inner = c.Progress, &c.timer, c.SkipCache, c.KeepRaw, a
+	return a
+}
+
 // attempt sends the call once, and gives back its session and its slot.
-func (c *Call) attempt(a *transport.Attempt, send sendFunc) (mcp.Result, error) {
-	s := c.session
+func (c *Call) attempt(a *attempt, send sendFunc) (mcp.Result, error) {
+	l, s, reported := &c.lease, a.route.session, false
 	defer func() {
-		if c.session != nil { // the result came from the cache, or a user's middleware panicked
-			c.release()
+		if !reported { // there was nothing to report, or a user's middleware panicked
+			l.release()
 		}
-		if c.needsSlot() {
-			<-c.target.slots
+		if l.needsSlot() {
+			<-l.target.slots
 		}
 	}()
-	res, err := send(c.ctx, s, a)
-	if err == nil {
-		if sent, _ := a.Latest(); sent {
-			c.report(nil)
-		}
-		return res, nil
+	res, err := send(l.ctx, s, &a.Attempt)
+	f := failureOf(l.ctx, err)
+	if f != nil && !isRoutine(f) {
+		s.log.WarnContext(l.ctx, "an MCP call failed", "method", a.Method, "error", f)
 	}
-	f := *fault.Of(err)
-	f.Cancelled = wasCancelled(c.ctx, &f)
-	routine := f.Kind == fault.Answered || f.Cancelled || f.NotRun && (f.Kind == fault.Stale || f.Kind == fault.Closed)
-	if !routine {
-		s.log.WarnContext(c.ctx, "an MCP call failed", "method", a.Method, "error", &f)
+	// A result may come from the cache, and later requests report for themselves.
+	if sent, _ := a.Latest(); (sent || f != nil) && !c.begun.Load() {
+		l.report(s, f)
+		reported = true
 	}
-	c.report(&f)
-	return nil, &f
+	if f != nil {
+		return nil, f
+	}
+	return res, nil
 }
 
-// successor returns the way to whichever session has taken the place of s, or is about to.
-// It is nil while s is in good standing. It is also nil if the server is local, because a
-// new session is then with a new server.
-func (s *Session) successor() client.Courier {
-	p := s.pool
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if s.state == ready || s.state == failing || s.target.IsLocal || s.target.ConnectsOnce || p.removed != nil {
+// failureOf returns err as the failure of a request that was made with ctx, or nil.
+func failureOf(ctx context.Context, err error) *fault.Fault {
+	if err == nil {
 		return nil
 	}
-	return func(ctx context.Context, send func(context.Context, *client.Client, *transport.Attempt) error) error {
-		_, err := p.deliver(ctx, &Call{Timeout: -1, listens: s.handshake.Listens},
-			func(ctx context.Context, next *Session, a *transport.Attempt) (mcp.Result, error) {
-				return nil, send(ctx, next.client, a)
-			})
-		return err
-	}
+	f := *fault.Of(err)
+	f.Cancelled = wasCancelled(ctx, &f)
+	return &f
 }
 
-// Session connects if need be, and returns the SDK's session for the caller's identity.
-func (p *Pool) Session(ctx context.Context) (*mcp.ClientSession, error) {
-	c := new(Call)
-	c.ctx, c.cancel = context.WithCancelCause(ctx)
-	defer c.cancel(nil)
-	if err := p.acquire(c); err != nil {
-		return nil, err
-	}
-	defer c.release()
-	return c.session.client.Session, nil
+func isRoutine(f *fault.Fault) bool {
+	return f.Kind == fault.Answered || f.Cancelled || f.NotRun && (f.Kind == fault.Stale || f.Kind == fault.Closed)
 }

@@ -25,12 +25,12 @@ const (
 	connectionGrace = time.Second
 )
 
-// A route is the way that a request takes to the server.
-type route bool
+// A way is how a request gets to the server.
+type way bool
 
 const (
-	asCallsGo       route = false
-	onNewConnection route = true
+	asCallsGo       way = false
+	onNewConnection way = true
 )
 
 // check is the procedure that finds out whether the trouble of some calls belongs
@@ -155,7 +155,7 @@ func (r *recovery) outwaitSilence() error {
 			request = s.listRequest()
 		}
 		probes.Go(func() {
-			err := r.send(ctx, s, request, route(n > 0))
+			err := r.send(ctx, s, request, way(n > 0))
 			if n == 0 {
 				close(usualReplied)
 			}
@@ -210,7 +210,7 @@ func (s *Session) cancelAfterPatience(cancel context.CancelCauseFunc) (stop func
 	return stop
 }
 
-func (r *recovery) ask(s *Session, request mcp.Params, by route) error {
+func (r *recovery) ask(s *Session, request mcp.Params, by way) error {
 	ctx, cancel := context.WithCancelCause(r.session.ctx)
 	defer cancel(nil)
 	defer r.session.cancelAfterPatience(cancel)()
@@ -225,7 +225,7 @@ func (r *recovery) askBriefly(request mcp.Params, start time.Time) error {
 	return r.send(ctx, r.session, request, asCallsGo)
 }
 
-func (r *recovery) send(ctx context.Context, s *Session, request mcp.Params, by route) error {
+func (r *recovery) send(ctx context.Context, s *Session, request mcp.Params, by way) error {
 	_, err := s.client.Send(ctx, &transport.Attempt{
 		Header: r.credentials.Header, Background: true, NewConnection: by == onNewConnection, SkipCache: true,
 		HasDeadline: s.target.Policy.ConnectTimeout >= 0,

@@ -15,6 +15,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/mcp-suite/clientmanager/internal/conversation"
 	"github.com/mcp-suite/clientmanager/internal/decode"
 	"github.com/mcp-suite/clientmanager/internal/fault"
 	"github.com/mcp-suite/clientmanager/internal/pool"
@@ -79,7 +80,7 @@ func withPool(t *testing.T, adjust func(*pool.Target), test func(*testing.T, *fa
 			adjust(target)
 		}
 		owner := &pool.Owner{
-			Log: slog.New(slog.DiscardHandler), ClientInfo: &mcp.Implementation{Name: "test"}, Context: t.Context(),
+			Log: slog.New(slog.DiscardHandler), ClientInfo: &mcp.Implementation{Name: "test"}, Context: t.Context(), Converse: conversation.Run,
 			Describe: func(_ string, failure error) error { return failure },
 		}
 		s.Pool = pool.New(owner, "s", target)

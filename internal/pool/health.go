@@ -18,7 +18,7 @@ const (
 )
 
 // recordLocked takes note of how a call went on s. f is nil if it succeeded.
-func (s *Session) recordLocked(c *Call, f *fault.Fault) {
+func (s *Session) recordLocked(l *lease, f *fault.Fault) {
 	p := s.pool
 	if f == nil || f.Kind == fault.Answered {
 		s.answered, p.unansweredChecks = true, 0
@@ -35,32 +35,32 @@ func (s *Session) recordLocked(c *Call, f *fault.Fault) {
 		s.reviveLocked()
 		return
 	}
-	if c.IsPing && !f.Cancelled && !f.BlamesSession {
+	if l.isPing && !f.Cancelled && !f.BlamesSession {
 		s.showFailureLocked(f)
 	}
 	switch {
 	case f.BlamesSession && !s.target.ConnectsOnce:
 		s.markStaleLocked(f)
 	case f.Kind == fault.Unreachable: // the session is kept, since it may still be valid
-		s.failLocked(c.credentials, f, false)
+		s.failLocked(l.credentials, f, false)
 	case f.Silent:
 		s.failures++
-		if p.unansweredChecks < maxUnansweredChecks && s.promptCheckLocked(c, f) {
+		if p.unansweredChecks < maxUnansweredChecks && s.promptCheckLocked(l, f) {
 			p.unansweredChecks++
 		}
 	case !f.Cancelled && !s.target.IsLocal:
 		s.failures++
 		if s.failures >= failuresUntilCheck {
-			s.promptCheckLocked(c, f)
+			s.promptCheckLocked(l, f)
 		}
 	}
 }
 
-func (s *Session) promptCheckLocked(c *Call, f *fault.Fault) (started bool) {
+func (s *Session) promptCheckLocked(l *lease, f *fault.Fault) (started bool) {
 	if s.state != ready || s.recovery != nil || s.target.ConnectsOnce {
 		return false
 	}
-	s.startRecoveryLocked((*recovery).check, c.credentials, f)
+	s.startRecoveryLocked((*recovery).check, l.credentials, f)
 	return true
 }
 
@@ -132,14 +132,14 @@ func (t *Target) isPersonal(f *fault.Fault) bool {
 }
 
 // refusalLocked returns why a call must fail at once, or nil.
-func (p *Pool) refusalLocked(id *identity, c *Call) error {
+func (p *Pool) refusalLocked(id *identity, l *lease) error {
 	if !p.breaker.isDown() && !id.breaker.isDown() {
 		return nil
 	}
 	s, now := id.current, time.Now()
 	attemptRunning := s != nil && s.state != ready && (s.state == connecting || s.recovery != nil)
-	if err := id.breaker.refusal(now, c.IsPing, attemptRunning); err != nil && !c.credentials.mayDoBetterThan(id.failedWith, err) {
+	if err := id.breaker.refusal(now, l.isPing, attemptRunning); err != nil && !l.credentials.mayDoBetterThan(id.failedWith, err) {
 		return err
 	}
-	return p.breaker.refusal(now, c.IsPing, attemptRunning)
+	return p.breaker.refusal(now, l.isPing, attemptRunning)
 }

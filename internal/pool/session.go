@@ -53,7 +53,7 @@ type Session struct {
 	state     state
 	cause     error // why it is stale or retired; nil if the user asked for that
 	client    *client.Client
-	calls     map[*Call]struct{} // that run on it, or wait for its handshake or a slot
+	calls     map[*lease]struct{} // that run on it, or wait for its handshake or a slot
 	watches   int
 	lastUsed  time.Time
 	answered  bool // the server has answered a call on it
@@ -66,7 +66,7 @@ type Session struct {
 func (p *Pool) startSessionLocked(id *identity, credentials Credentials, listens bool) *Session {
 	s := &Session{
 		pool: p, target: p.target.Load(), identity: id, log: p.owner.Log.With("server", p.status.Server),
-		connect: newJob(credentials), calls: map[*Call]struct{}{},
+		connect: newJob(credentials), calls: map[*lease]struct{}{},
 		retired: make(chan struct{}), drained: make(chan struct{}), stopped: make(chan struct{}),
 	}
 	s.ctx, s.cancel = context.WithCancelCause(p.owner.Context)
@@ -92,8 +92,7 @@ func (s *Session) newHandshake(listens bool) *handshake.Handshake {
 		},
 		Client: client.Config{
 			Info: s.pool.owner.ClientInfo, Options: t.Options, Configure: t.Configure, OneUser: t.HasIdentities,
-			Borrow: s.borrow, HeaderFor: s.headerFor, Successor: s.successor,
-			LogLevel: s.logLevel, SetLogLevel: s.setLogLevel,
+			Direct: s.direct, LogLevel: s.logLevel, SetLogLevel: s.setLogLevel,
 		},
 	}
 	if t.HasFallback {

@@ -100,12 +100,12 @@ func (t *Target) prepare() {
 }
 
 // limitOf returns the limit on a call's time, which is not positive if only its
-// context bounds it, and the name of the setting that it comes from.
-func (t *Target) limitOf(c *Call) (limit time.Duration, setting string, isDefault bool) {
-	_, hasDeadline := c.ctx.Deadline()
+// context bounds it, and the name of the setting that it comes from. timeout is the call's own, or zero.
+func (t *Target) limitOf(ctx context.Context, timeout time.Duration) (limit time.Duration, setting string, isDefault bool) {
+	_, hasDeadline := ctx.Deadline()
 	switch {
-	case c.Timeout != 0:
-		return c.Timeout, "WithTimeout", false
+	case timeout != 0:
+		return timeout, "WithTimeout", false
 	case t.Policy.CallTimeout == 0 && !hasDeadline:
 		return defaultCallTimeout, "CallTimeout", true
 	}

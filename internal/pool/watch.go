@@ -73,7 +73,7 @@ func (w *Watch) Subscribe() error {
 
 func (w *Watch) subscribe() error {
 	w.unsubscribe()
-	_, err := w.pool.deliver(w.ctx, &Call{Idempotent: true, listens: true}, func(ctx context.Context, s *Session, a *transport.Attempt) (mcp.Result, error) {
+	_, err := w.pool.deliver(w.ctx, &Call{Idempotent: true, lease: lease{listens: true}}, func(ctx context.Context, s *Session, a *transport.Attempt) (mcp.Result, error) {
 		subscription, err := s.client.Watch(ctx, a, w.topic)
 		if err == nil {
 			w.pool.mu.Lock()

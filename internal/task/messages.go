@@ -1,9 +1,8 @@
-// Package task follows a task to its end. A task is a tool call that the server has
+// Package task holds the messages of tasks. A task is a tool call that the server has
 // answered with a handle, and goes on working at.
 //
 // There are two forms. Protocol 2025-11-25 has tasks of its own, which the client asks
-// for. On 2026-07-28 they are an extension, and the server decides. The SDK has types for
-// neither, so all that the library knows of their messages is in this package.
+// for. On 2026-07-28 they are an extension, and the server decides. The SDK has types for neither.
 package task
 
 import (
@@ -23,22 +22,38 @@ const (
 	Extension = "io.modelcontextprotocol/tasks"
 	// RelatedKey is the key of _meta by which a message on 2025-11-25 names its task.
 	RelatedKey = "io.modelcontextprotocol/related-task"
+)
 
-	// MethodCancel asks a server to stop a task.
+// The requests about a task.
+const (
+	MethodGet    = "tasks/get"
+	MethodResult = "tasks/result"
+	MethodUpdate = "tasks/update"
 	MethodCancel = "tasks/cancel"
-	methodGet    = "tasks/get"
-	methodResult = "tasks/result"
-	methodUpdate = "tasks/update"
 )
 
 // The statuses of a task. It does not leave the last three.
 const (
-	working       = "working"
-	inputRequired = "input_required"
-	completed     = "completed"
-	failed        = "failed"
-	cancelled     = "cancelled"
+	Working       = "working"
+	InputRequired = "input_required"
+	Completed     = "completed"
+	Failed        = "failed"
+	Cancelled     = "cancelled"
 )
+
+// A ToolCall is a tool call on 2025-11-25 that asks for a task.
+type ToolCall struct{ *mcp.CallToolParams }
+
+// AddTo returns the encoded params of the plain call, with the request for a task.
+func (ToolCall) AddTo(params []byte) []byte {
+	return slices.Concat([]byte(`{"task":{},`), params[1:])
+}
+
+// A Reply is the result of a request about a task, as it came.
+type Reply struct {
+	mcp.ResultBase
+	JSON json.RawMessage
+}
 
 // Params are those of every request about a task.
 type Params struct {
@@ -47,8 +62,8 @@ type Params struct {
 	InputResponses mcp.InputResponseMap `json:"inputResponses,omitempty"`
 }
 
-// A state is what a server says of a task, in its handle or in answer to a poll.
-type state struct {
+// A State is what a server says of a task, in its handle or in answer to a poll.
+type State struct {
 	TaskID        string `json:"taskId"`
 	Status        string `json:"status"`
 	StatusMessage string `json:"statusMessage"`
@@ -64,18 +79,22 @@ type state struct {
 	Error         *jsonrpc.Error      `json:"error"`
 }
 
-func (s state) isOver() bool {
-	return s.Status == completed || s.Status == failed || s.Status == cancelled
+// IsOver reports whether the task has reached its last status.
+func (s State) IsOver() bool {
+	return s.Status == Completed || s.Status == Failed || s.Status == Cancelled
+}
+
+// HasKnownStatus reports whether the status is one that the protocol has.
+func (s State) HasKnownStatus() bool {
+	return s.IsOver() || s.Status == Working || s.Status == InputRequired
 }
 
 // A Handle is what a server sends in place of a tool's result when it has started a task.
 type Handle struct {
-	state
-	isExtension bool
+	mcp.ResultBase
+	State
+	IsExtension bool
 }
-
-// ID returns the name that the server has given to the task.
-func (h *Handle) ID() string { return h.TaskID }
 
 // HandleIn returns the handle that the result of a tool call is, or nil. A result that has
 // content is an answer whatever else it holds, unless the call asked for a task.
@@ -98,9 +117,9 @@ func HandleIn(result []byte, askedForTask bool) *Handle {
 	if nested != nil {
 		result = nested
 	}
-	h := &Handle{isExtension: isExtension}
-	if wire.Unmarshal(result, &h.state) != nil || !h.isOver() && h.Status != inputRequired {
-		h.Status = working // the first poll will tell
+	h := &Handle{IsExtension: isExtension}
+	if wire.Unmarshal(result, &h.State) != nil || !h.HasKnownStatus() {
+		h.Status = Working // the first poll will tell
 	}
 	if h.TaskID == "" && (wire.Unmarshal(member(result, "taskId"), &h.TaskID) != nil || h.TaskID == "") {
 		return nil
@@ -108,9 +127,9 @@ func HandleIn(result []byte, askedForTask bool) *Handle {
 	return h
 }
 
-// AskFor returns the encoded params of a tool call on 2025-11-25, asking for a task.
-func AskFor(params []byte) []byte {
-	return slices.Concat([]byte(`{"task":{},`), params[1:])
+// IsUnfinished reports whether the result of a tool call is a handle, or asks for another round.
+func IsUnfinished(result []byte) bool {
+	return wire.Text(member(result, "resultType")) == InputRequired || HandleIn(result, false) != nil
 }
 
 // IsOffered reports whether the result of initialize offers tool calls as tasks.

@@ -23,7 +23,7 @@ func TestHandleIsToldFromAnAnswer(t *testing.T) {
 	for result, want := range handles {
 		got := ""
 		if handle := HandleIn([]byte(result), false); handle != nil {
-			got = handle.ID()
+			got = handle.TaskID
 		}
 		assert.Equal(t, want, got, result)
 	}
@@ -41,8 +41,8 @@ func FuzzHandleIn(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data []byte) {
 		ReadSupport(data, map[string]Support{})
 		if handle := HandleIn(data, true); handle != nil {
-			assert.NotEmpty(t, handle.ID())
-			assert.True(t, new(follower).makesSense(state{Status: handle.Status}), handle.Status)
+			assert.NotEmpty(t, handle.TaskID)
+			assert.True(t, handle.HasKnownStatus(), handle.Status)
 		}
 	})
 }

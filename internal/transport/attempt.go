@@ -7,6 +7,8 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
 	"github.com/mcp-suite/clientmanager/internal/cause"
 	"github.com/mcp-suite/clientmanager/internal/fault"
 	"github.com/mcp-suite/clientmanager/internal/progress"
@@ -14,8 +16,7 @@ import (
 )
 
 // An Attempt is one try at a call on one session: how to make it, and the record
-// of what became of it. It may take several requests, such as the pages of a
-// list, or the rounds of a tool that asks for input.
+// of what became of it. It may take several requests, such as the pages of a list.
 //
 // It travels in the context, through the SDK and the user's middleware. If they
 // lose it, no proof reaches it, and so the call counts as one that may have run.
@@ -34,10 +35,9 @@ type Attempt struct {
 	SkipCache     bool
 	KeepRaw       bool // a tool's structured content may stay a json.RawMessage
 
-	FollowsTasks bool // a tool call may become a task
-	WantsTask    bool // it should, if the server can do that
-	AsksForTask  bool // its request says so, as on 2025-11-25 it must
-	HasTask      bool // the server has started one
+	// Inner makes the request once it has passed the user's middleware. Without it, the
+	// request is sent as it is.
+	Inner Inner
 
 	// OnPage, if it is set, is given the JSON of each result of a listing.
 	OnPage func(json.RawMessage)
@@ -54,6 +54,22 @@ type Attempt struct {
 	refused int   // those among them that provably did not run
 	failure error // of the latest one
 }
+
+// An Inner is what the user's middleware wraps.
+type Inner interface {
+	Run(context.Context, *Attempt, mcp.Params) (mcp.Result, error)
+}
+
+// Again returns an Attempt like a, with an empty record.
+func (a *Attempt) Again() *Attempt {
+	return &Attempt{
+		Method: a.Method, Header: a.Header, Progress: a.Progress, Timer: a.Timer, Call: a.Call, Inner: a.Inner,
+		HasDeadline: a.HasDeadline, AllPages: a.AllPages, SkipCache: a.SkipCache, KeepRaw: a.KeepRaw,
+	}
+}
+
+// DateHeaderAs says that a's Header is as old as that of an earlier Attempt on the same Link.
+func (a *Attempt) DateHeaderAs(earlier *Attempt) { a.first.Store(earlier.first.Load()) }
 
 // The key names the Link, because a handler or middleware may use the context for a
 // request to another server, which must not get this one's credentials.

@@ -56,7 +56,7 @@ type Link struct {
 	running       atomic.Int64 // requests that await their answers
 	progressApart atomic.Bool
 	waiting       waitingRequests
-	outbox        *queue.Queue[queuedMessage]
+	outbox        *queue.Queue[queuedSend]
 	startOnce     sync.Once
 	closeOnce     sync.Once
 
@@ -225,21 +225,29 @@ func (l *Link) send(ctx context.Context, out Outgoing) error {
 
 // SendLater queues a message for Send.
 func (l *Link) SendLater(out Outgoing) {
-	if l.outbox.Push(queuedMessage{out, time.Now().Add(backgroundTimeout)}, 1) {
+	l.InBackground(func(ctx context.Context) {
+		_ = l.Send(ctx, out) // if the session is in trouble, its calls will say so
+	})
+}
+
+// InBackground queues the sending of a message that nobody waits for. send gets a few
+// seconds, and Close waits for it.
+func (l *Link) InBackground(send func(context.Context)) {
+	if l.outbox.Push(queuedSend{send, time.Now().Add(backgroundTimeout)}, 1) {
 		l.Log.Debug("dropped a background message, because the MCP server does not take them")
 	}
 }
 
-type queuedMessage struct {
-	out      Outgoing
+type queuedSend struct {
+	send     func(context.Context)
 	deadline time.Time // which includes the time in the queue
 }
 
-func (l *Link) sendInBackground(queued queuedMessage) {
+func (l *Link) sendInBackground(queued queuedSend) {
 	ctx, cancel := context.WithDeadline(l.open, queued.deadline)
 	defer cancel()
 	if ctx.Err() == nil {
-		_ = l.Send(ctx, queued.out) // if the session is in trouble, its calls will say so
+		queued.send(ctx)
 	}
 }
 

@@ -1,4 +1,4 @@
-package task
+package conversation
 
 import (
 	"cmp"
@@ -13,7 +13,8 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcp-suite/clientmanager/internal/fault"
-	"github.com/mcp-suite/clientmanager/internal/progress"
+	"github.com/mcp-suite/clientmanager/internal/pool"
+	"github.com/mcp-suite/clientmanager/internal/task"
 	"github.com/mcp-suite/clientmanager/internal/wait"
 	"github.com/mcp-suite/clientmanager/internal/wire"
 )
@@ -23,67 +24,52 @@ const (
 	shortestPace = 100 * time.Millisecond
 	longestPace  = 30 * time.Second
 
-	// A request that has no answer after this long is made again, with twice the time.
-	firstPatience = 15 * time.Second
+	// A request that has no answer after this long is made again.
+	patience = 15 * time.Second
 
 	maxUnusablePolls = 8      // in a row
 	maxQuestions     = 10_000 // of one task, whose keys must be remembered
 )
 
-// ErrUnfinished is matched by the error of a call that ended before its task did.
-var ErrUnfinished = errors.New("the task had not finished")
-
 var errForgotten = errors.New("the server has forgotten the task")
 
-// A Host is the call that a task belongs to.
-type Host interface {
-	// Request makes one request about the task. The error is a *fault.Fault, and gone
-	// says that no later request can reach the server either.
-	Request(ctx context.Context, method string, params *Params) (result json.RawMessage, gone bool, err error)
-	// HasMoved reports whether the requests go to another session than the one that started the task.
-	HasMoved() bool
-	// Cancel tells the server that nobody waits for the task. It returns at once.
-	Cancel()
-	// Answer puts questions to the user's handlers.
-	Answer(context.Context, mcp.InputRequestMap) (mcp.InputResponseMap, error)
-	// Go runs f in a goroutine that need not end with the call.
-	Go(f func())
-}
-
-// A follower is the state of one Follow.
+// A follower follows one task to its end.
 type follower struct {
-	host        Host
-	timer       *wait.Timer
-	progress    *progress.Callback
-	id          string
-	isExtension bool
+	x      *pool.Exchange
+	handle *task.Handle
+	meta   mcp.Meta // of the tool call, which each request repeats
 
-	latest state
+	latest task.State
 	asked  map[string]bool // the keys of the questions that have gone to a handler
 }
 
-// Follow polls a task until it is over, and returns the result of its tool call. If it gives
-// up before that, it cancels the task. timer limits the call, and onProgress may be nil.
-//
-// The error is a *fault.Fault. It is Answered if the task itself failed with a JSON-RPC error.
-// No other has a kind on which a call is sent again.
-func Follow(ctx context.Context, handle *Handle, host Host, timer *wait.Timer, onProgress *progress.Callback) (json.RawMessage, error) {
-	f := &follower{host: host, timer: timer, progress: onProgress, id: handle.TaskID, isExtension: handle.isExtension, asked: map[string]bool{}}
-	f.record(handle.state)
+// followTask polls the task that a tool call has started until it is over, and returns its
+// result. If it gives up before that, it cancels the task.
+func followTask(ctx context.Context, x *pool.Exchange, params mcp.Params, handle *task.Handle) (mcp.Result, error) {
+	if x.Call.IsDirect() {
+		return nil, fault.New(fault.Other, "the server has started a task, which only CallTool, Call and Bind can follow")
+	}
+	x.SetTask(handle.TaskID)
+	f := &follower{x: x, handle: handle, meta: maps.Clone(params.GetMeta()), asked: map[string]bool{}}
+	delete(f.meta, "progressToken")
+	f.record(handle.State)
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	result, err := f.run(ctx)
 	if err == nil {
-		return result, checkResult(result)
+		return f.decode(result)
 	}
-	if !f.latest.isOver() && !errors.Is(err, errForgotten) {
-		host.Cancel()
+	if !f.latest.IsOver() && !errors.Is(err, errForgotten) {
+		x.SendLast(f.newRequest(task.MethodCancel, nil))
 	}
 	cause := fault.Of(err)
-	if cause.Kind == fault.Answered && f.latest.isOver() {
+	switch {
+	case cause.Kind == fault.Answered && f.latest.IsOver():
 		return nil, &fault.Fault{Kind: fault.Answered, Err: cause.Err, RPCError: cause.RPCError}
+	case ctx.Err() != nil:
+		return nil, &fault.Fault{Begun: true, Err: fmt.Errorf("task %s had not finished: %w", quote(handle.TaskID), cause.Err)}
 	}
-	return nil, &fault.Fault{Err: fmt.Errorf("task %s: %w", quote(f.id), cause.Err), Stderr: cause.Stderr}
+	return nil, &fault.Fault{Begun: true, Err: fmt.Errorf("task %s: %w", quote(handle.TaskID), cause.Err), Stderr: cause.Stderr}
 }
 
 // An outcome is how the answering of a task's questions ended.
@@ -95,8 +81,8 @@ type outcome struct {
 func (f *follower) run(ctx context.Context) (json.RawMessage, error) {
 	var answering <-chan outcome // nil unless questions are being answered
 	var answered outcome
-	for !f.latest.isOver() {
-		if f.latest.Status == inputRequired && answering == nil {
+	for !f.latest.IsOver() {
+		if f.latest.Status == task.InputRequired && answering == nil {
 			if answered.err != nil { // and the task has not gone on without the answer
 				return nil, answered.err
 			}
@@ -132,7 +118,7 @@ func (f *follower) pace(ctx context.Context) time.Duration {
 
 // withinLimit returns d, or a third of the call's timeout if that is less.
 func (f *follower) withinLimit(d time.Duration) time.Duration {
-	if limit := f.timer.Limit(); limit > 0 {
+	if limit := f.x.Call.Timer().Limit(); limit > 0 {
 		return min(d, limit/3)
 	}
 	return d
@@ -142,8 +128,8 @@ func (f *follower) withinLimit(d time.Duration) time.Duration {
 func (f *follower) poll(ctx context.Context) error {
 	var pacer wait.Pacer
 	for try := 1; ; try++ {
-		data, err := f.request(ctx, methodGet, nil, f.withinLimit(firstPatience))
-		var next state
+		data, err := f.send(ctx, f.newRequest(task.MethodGet, nil))
+		var next task.State
 		switch code := errorCode(err); {
 		case code == jsonrpc.CodeInvalidParams || code == jsonrpc.CodeMethodNotFound:
 			return fmt.Errorf("%w: %s", errForgotten, err.Error())
@@ -152,10 +138,10 @@ func (f *follower) poll(ctx context.Context) error {
 		case err != nil:
 		case wire.Unmarshal(data, &next) != nil || !f.makesSense(next):
 			err = fmt.Errorf("it is no state of this task: %s", wire.Quote(data))
-		case next.CreatedAt != "" && f.latest.CreatedAt != "" && next.CreatedAt != f.latest.CreatedAt && f.host.HasMoved():
+		case next.CreatedAt != "" && f.latest.CreatedAt != "" && next.CreatedAt != f.latest.CreatedAt && f.x.HasMoved():
 			return fmt.Errorf("%w, and has given its ID to another", errForgotten)
 		default:
-			f.timer.Restart()
+			f.x.Call.Timer().Restart()
 			f.record(next)
 			return nil
 		}
@@ -166,13 +152,13 @@ func (f *follower) poll(ctx context.Context) error {
 	}
 }
 
-func (f *follower) makesSense(s state) bool {
-	return (s.TaskID == f.id || s.TaskID == "") && (s.isOver() || s.Status == working || s.Status == inputRequired)
+func (f *follower) makesSense(s task.State) bool {
+	return (s.TaskID == f.handle.TaskID || s.TaskID == "") && s.HasKnownStatus()
 }
 
-func (f *follower) record(next state) {
-	if f.progress != nil && next.StatusMessage != "" && next.StatusMessage != f.latest.StatusMessage {
-		f.progress.PushMessage(next.StatusMessage)
+func (f *follower) record(next task.State) {
+	if f.x.Call.Progress != nil && next.StatusMessage != "" && next.StatusMessage != f.latest.StatusMessage {
+		f.x.Call.Progress.PushMessage(next.StatusMessage)
 	}
 	f.latest = next
 }
@@ -181,10 +167,12 @@ func (f *follower) record(next state) {
 // end of the task ends the questions too. It returns nil if there are none.
 func (f *follower) startAnswering(ctx context.Context) <-chan outcome {
 	done := make(chan outcome, 1)
-	if !f.isExtension {
+	if !f.handle.IsExtension {
 		// The server asks while this request is open, and answers it when the task is over.
-		f.host.Go(func() {
-			result, err := f.request(ctx, methodResult, nil, -1)
+		f.x.Client().Link.Go(func() {
+			req := f.newRequest(task.MethodResult, nil)
+			req.Patience = 0
+			result, err := f.send(ctx, req)
 			done <- outcome{result, err}
 		})
 		return done
@@ -201,10 +189,10 @@ func (f *follower) startAnswering(ctx context.Context) <-chan outcome {
 		done <- outcome{err: fmt.Errorf("it has asked more than %d questions", maxQuestions)}
 		return done
 	}
-	f.host.Go(func() {
-		answers, err := f.host.Answer(ctx, questions)
+	f.x.Client().Link.Go(func() {
+		answers, err := ask(ctx, f.x, questions)
 		if err == nil {
-			_, err = f.request(ctx, methodUpdate, answers, f.withinLimit(firstPatience))
+			_, err = f.send(ctx, f.newRequest(task.MethodUpdate, answers))
 		}
 		done <- outcome{err: err}
 	})
@@ -213,16 +201,16 @@ func (f *follower) startAnswering(ctx context.Context) <-chan outcome {
 
 // collect returns the result of a task that is over.
 func (f *follower) collect(ctx context.Context) (json.RawMessage, error) {
-	if f.isExtension && f.latest.Result == nil && f.latest.Error == nil {
+	if f.handle.IsExtension && f.latest.Result == nil && f.latest.Error == nil {
 		// A handle may say that the task is over, and leave the rest to the first poll.
 		if err := f.poll(ctx); err != nil {
 			return nil, err
 		}
 	}
 	switch s := f.latest; {
-	case s.Status == cancelled:
+	case s.Status == task.Cancelled:
 		return nil, fmt.Errorf("the server has cancelled it: %s", quote(s.StatusMessage))
-	case !f.isExtension:
+	case !f.handle.IsExtension:
 	case s.Error != nil:
 		return nil, &fault.Fault{Kind: fault.Answered, Err: s.Error, RPCError: s.Error}
 	case s.Result == nil || string(s.Result) == "null":
@@ -230,62 +218,48 @@ func (f *follower) collect(ctx context.Context) (json.RawMessage, error) {
 	default:
 		return s.Result, nil
 	}
-	result, err := f.request(ctx, methodResult, nil, f.withinLimit(firstPatience))
+	result, err := f.send(ctx, f.newRequest(task.MethodResult, nil))
 	if errorCode(err) == jsonrpc.CodeInvalidParams { // is it the tool's error, or has the task just expired?
 		return nil, cmp.Or(f.poll(ctx), err)
 	}
 	return result, err
 }
 
-// checkResult refuses a result on which the tool would be called again, or that is no answer.
-func checkResult(result json.RawMessage) error {
-	if wire.Text(member(result, "resultType")) == inputRequired || HandleIn(result, false) != nil {
-		return fault.New(fault.Other, "the result of a task is not a finished one: %s", wire.Quote(result))
+// decode refuses a result on which the tool would be called again, or that is no answer.
+func (f *follower) decode(result json.RawMessage) (mcp.Result, error) {
+	if task.IsUnfinished(result) {
+		return nil, fault.New(fault.Other, "the result of a task is not a finished one: %s", wire.Quote(result))
 	}
-	return nil
+	res, err := f.x.Client().DecodeToolResult(result, f.x.Call.KeepRaw)
+	if err != nil {
+		return nil, err
+	}
+	delete(res.Meta, task.RelatedKey)
+	return res, nil
 }
 
-// request makes a request about the task, and repeats it until the server answers, which is
-// harmless. patience is how long the first try may take, and is negative for no limit.
-// It is called concurrently, so it reads nothing that changes.
-func (f *follower) request(ctx context.Context, method string, answers mcp.InputResponseMap, patience time.Duration) (json.RawMessage, error) {
-	var pacer wait.Pacer
-	var trouble error
-	for ctx.Err() == nil {
-		limited, cancel := wait.WithLimit(ctx, patience)
-		result, gone, err := f.host.Request(limited, method, &Params{TaskID: f.id, InputResponses: answers})
-		if limited.Err() != nil && patience > 0 {
-			patience *= 2
-		}
-		cancel()
-		switch {
-		case err == nil, errorCode(err) != 0, errors.Is(err, wire.ErrTooLarge):
-			return result, err
-		case ctx.Err() != nil:
-		case gone:
-			return nil, err
-		default:
-			trouble = err
-			wait.Sleep(ctx, pacer.Next(fault.Of(err).RetryAfter))
-		}
+// newRequest is called concurrently, so it reads nothing that changes.
+func (f *follower) newRequest(method string, answers mcp.InputResponseMap) pool.Later {
+	params := &task.Params{TaskID: f.handle.TaskID, InputResponses: answers}
+	params.Meta = f.meta
+	return pool.Later{Method: method, Params: params, IsHarmless: true, Patience: f.withinLimit(patience)}
+}
+
+func (f *follower) send(ctx context.Context, req pool.Later) (json.RawMessage, error) {
+	res, err := f.x.Send(ctx, req)
+	if err != nil {
+		return nil, err
 	}
-	if trouble != nil {
-		return nil, fmt.Errorf("%w: %w, as far as is known; %s had failed: %s", fault.Interrupted(ctx), ErrUnfinished, method, trouble.Error())
-	}
-	return nil, fmt.Errorf("%w: %w", fault.Interrupted(ctx), ErrUnfinished)
+	return res.(*task.Reply).JSON, nil
 }
 
 // errorCode returns the code of an error with which the server answered a request about the
 // task. It is zero for any other error, such as one about the session or the credentials.
 func errorCode(err error) int64 {
-	if err == nil {
-		return 0
+	if f := fault.Of(err); f.IsVerdict() {
+		return cmp.Or(f.RPCError.Code, -1)
 	}
-	f := fault.Of(err)
-	if f.Kind != fault.Answered || f.RPCError == nil || f.BlamesSession || f.RefusesCredentials() || f.MayPass() {
-		return 0
-	}
-	return cmp.Or(f.RPCError.Code, -1)
+	return 0
 }
 
 func quote(text string) string { return `"` + wire.Quote([]byte(text)) + `"` }
