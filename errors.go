@@ -2,6 +2,7 @@ package clientmanager
 
 import (
 	"errors"
+	"fmt"
 	"strings"
 	"time"
 
@@ -15,7 +16,8 @@ import (
 
 // The two classes of failure, to be tested with [errors.Is]. No error matches
 // both. A JSON-RPC error from the server, bad arguments and an answer that
-// cannot be decoded match neither.
+// cannot be decoded match neither. The exception is a JSON-RPC error that sounds like a
+// refusal of a call that the server had begun, which matches ErrOutcomeUnknown too.
 var (
 	// ErrUnavailable means that the call did not run. Trying again is safe.
 	ErrUnavailable = errors.New("server unavailable")
@@ -104,6 +106,8 @@ func classify(req *Request, failure error, mayHaveRun bool) error {
 	err := errorFor(req, f.Err)
 	err.HTTPStatus, err.RetryAfter, err.Stderr = f.Status, f.RetryAfter, f.Stderr
 	switch {
+	case f.Kind == fault.Answered && f.IsMisleading():
+		err.Err = fmt.Errorf("%w (%w)", f.Err, ErrOutcomeUnknown)
 	case f.Kind == fault.Answered:
 	case mayHaveRun:
 		err.Err = &classified{ErrOutcomeUnknown, f.Err}

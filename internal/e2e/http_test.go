@@ -243,8 +243,12 @@ func TestDoubtOutlivesALaterRound(t *testing.T) {
 			v.Reply(403, "text/plain", "no")
 		}
 	})
-	requireClass(t, callErr(t.Context(), serve(t, w.entry), "record", ts.Args{}), cm.ErrOutcomeUnknown, "403")
-	assert.Equal(t, 2, w.j.Count("round"))
+	ctx, pass := newDeadline()
+	m := serve(t, w.entry)
+	done := aside(func() error { return callErr(ctx, m, "record", ts.Args{}) })
+	w.j.Await(t, "round", 3)
+	pass()
+	requireClass(t, <-done, cm.ErrOutcomeUnknown, "403")
 }
 
 func TestCutStreamIsResumed(t *testing.T) {

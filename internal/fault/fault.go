@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -133,6 +134,17 @@ func (f *Fault) IsTrouble() bool { return f.IsTemporary() || f.RefusesCredential
 func (f *Fault) IsVerdict() bool {
 	return f.Kind == Answered && f.RPCError != nil && !f.BlamesSession && !f.RefusesCredentials() && !f.MayPass()
 }
+
+// HasRefusalCode reports whether the server answered with one of the JSON-RPC errors that
+// it should send only before it acts. That is no proof that it did not.
+func (f *Fault) HasRefusalCode() bool {
+	codes := []int64{jsonrpc.CodeParseError, jsonrpc.CodeInvalidRequest, jsonrpc.CodeMethodNotFound, jsonrpc.CodeInvalidParams}
+	return f.Kind == Answered && f.RPCError != nil && slices.Contains(codes, f.RPCError.Code)
+}
+
+// IsMisleading reports whether the server's error sounds as if the call had not run, though
+// the server had begun it.
+func (f *Fault) IsMisleading() bool { return f.Begun && (f.HasRefusalCode() || f.Status/100 == 4) }
 
 // WithNotRun returns a copy of f with NotRun set to notRun.
 func (f *Fault) WithNotRun(notRun bool) *Fault {

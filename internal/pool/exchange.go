@@ -111,18 +111,18 @@ func (x *Exchange) HasBegun() bool { return x.turn != nil }
 // to the next session if the call's is gone, and tries again for as long as shouldResend
 // says so. It may be called concurrently. The error is a *fault.Fault.
 func (x *Exchange) Send(ctx context.Context, req Later) (mcp.Result, error) {
-	past := resends{harmless: req.IsHarmless}
+	past := resends{idempotent: x.Call.Idempotent, later: true, harmless: req.IsHarmless, hasDeadline: x.first.HasDeadline}
 	var pacer wait.Pacer
 	var trouble *fault.Fault // why the try before this one failed
 	for {
-		res, f, isStranded := x.try(ctx, &req)
+		res, f, isStranded := x.try(ctx, &req, trouble != nil)
 		switch {
 		case f == nil:
 			return res, nil
 		case ctx.Err() != nil && trouble != nil:
 			f = trouble.Reworded("%w; %s had failed: %s", fault.Interrupted(ctx), req.Method, trouble.Error())
 			f.Kind = fault.Other
-		case ctx.Err() == nil && !isStranded && !x.Call.isDirect && req.IsHarmless && past.shouldResend(f, !f.NotRun):
+		case ctx.Err() == nil && !isStranded && !x.Call.isDirect && past.shouldResend(f, !f.NotRun):
 			trouble = f
 			x.pause(ctx, pacer.Next(f.RetryAfter))
 			continue
@@ -143,13 +143,13 @@ func (x *Exchange) pause(ctx context.Context, d time.Duration) {
 }
 
 // try sends req once. isStranded says that no further request can reach the server.
-func (x *Exchange) try(ctx context.Context, req *Later) (_ mcp.Result, _ *fault.Fault, isStranded bool) {
+func (x *Exchange) try(ctx context.Context, req *Later, isResend bool) (_ mcp.Result, _ *fault.Fault, isStranded bool) {
 	rt, err := x.nextRoute(ctx)
 	if err != nil {
 		return nil, fault.Of(err), errors.Is(err, errOtherProtocol) || x.Call.lease.pool.isRemoved()
 	}
 	a := x.first.Again()
-	a.Method = req.Method
+	a.Method, a.IsResend = req.Method, isResend
 	if !x.Call.isDirect {
 		a.Header = rt.credentials.Header
 	}

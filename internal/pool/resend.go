@@ -8,11 +8,17 @@ import (
 	"github.com/mcp-suite/clientmanager/internal/wire"
 )
 
+// maxRefusals, which take about a minute, end a later request whose call has no deadline.
+const maxRefusals = 16
+
 // resends says what kind of request is being sent, and why it has been resent so far.
 type resends struct {
-	idempotent bool // the caller has said that running the call twice is harmless
-	harmless   bool // the request can be repeated any number of times, as a poll can
+	idempotent  bool // the caller has said that running the call twice is harmless
+	later       bool // it follows the call's first request
+	harmless    bool // it can be repeated any number of times, as a poll can
+	hasDeadline bool
 
+	refusals                                  int
 	sessionOver, headersLearned, tokenRenewed bool
 	lostAnswer                                *fault.Fault
 }
@@ -23,6 +29,10 @@ func (r *resends) shouldResend(f *fault.Fault, mayHaveRun bool) bool {
 	switch {
 	case r.harmless:
 		return !f.IsVerdict() && !errors.Is(f, wire.ErrTooLarge)
+	case r.later && !mayHaveRun:
+		// The server has begun, and a person may have answered, so it is worth waiting.
+		r.refusals++
+		return r.hasDeadline || r.refusals < maxRefusals
 	case !mayHaveRun && (f.EndsSession() || f.Kind == fault.Stale) && !r.sessionOver:
 		// The session was over before the call got there. A new one will take it.
 		r.sessionOver = true
@@ -32,7 +42,7 @@ func (r *resends) shouldResend(f *fault.Fault, mayHaveRun bool) bool {
 	case !mayHaveRun && f.TokenRenewed && !r.tokenRenewed:
 		// The refusal looked like an answer, but turned out to be none.
 		r.tokenRenewed = true
-	case mayHaveRun && r.idempotent && (lostTheAnswer(f) || f.TokenRenewed) && r.lostAnswer == nil:
+	case mayHaveRun && r.idempotent && (lostTheAnswer(f) || f.TokenRenewed || r.later && f.MayPass()) && r.lostAnswer == nil:
 		// The call may have run, and the caller has said that twice is harmless.
 		r.lostAnswer = f
 	default:

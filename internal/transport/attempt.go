@@ -29,6 +29,7 @@ type Attempt struct {
 	Call     *cause.Call        // set while it runs, if the client has handlers
 
 	Background    bool // the library sends it for itself, so it is no use of the session
+	IsResend      bool // its later request has failed before
 	NewConnection bool // a [Networked] Conn sends it on a connection that was never used
 	HasDeadline   bool // something ends the context, even if Deadline does not say so
 	AllPages      bool // a listing follows the server's cursors
@@ -67,6 +68,10 @@ func (a *Attempt) Again() *Attempt {
 		HasDeadline: a.HasDeadline, AllPages: a.AllPages, SkipCache: a.SkipCache, KeepRaw: a.KeepRaw,
 	}
 }
+
+// IsUnattended reports whether the request must not ask again for a login that was declined,
+// since it is sent over and over.
+func (a *Attempt) IsUnattended() bool { return a.Background || a.IsResend }
 
 // DateHeaderAs says that a's Header is as old as that of an earlier Attempt on the same Link.
 func (a *Attempt) DateHeaderAs(earlier *Attempt) { a.first.Store(earlier.first.Load()) }

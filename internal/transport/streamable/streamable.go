@@ -146,7 +146,7 @@ func (c *Conn) post(ctx context.Context, out transport.Outgoing, header http.Hea
 	c.settings.Trail.LogSent(out.Message)
 	reply, err := c.http.Do(ctx, httpx.Request{
 		Method: http.MethodPost, Identity: out.Header, Header: header, Body: wire.Append(make([]byte, 0, 256), out.Message),
-		Authorize: method != transport.MethodCancelled, Unattended: out.Attempt.Background, RunsTool: method == transport.MethodCallTool,
+		Authorize: method != transport.MethodCancelled, Unattended: out.Attempt.IsUnattended(), RunsTool: method == transport.MethodCallTool,
 		NewConnection: out.Attempt.NewConnection, IsStream: method == transport.MethodListen,
 	})
 	if err == nil && method != transport.MethodCancelled {
