@@ -167,7 +167,7 @@ func (s sdkCarrier) startReceiving() mcp.MethodHandler {
 		trail.Hear()
 		s.logRequest(trail.LogReceived, method, req.GetParams())
 		if req.GetID().IsValid() {
-			res, err := s.c.serve(ctx, s.c.Calls.Of(nil), nil, method, req)
+			res, err := s.c.serve(ctx, s.c.Calls.Of(), nil, method, req)
 			s.logAnswer(trail.LogSent, res, err)
 			return res, err
 		}

@@ -46,7 +46,7 @@ func (c *Client) HandleMessage(msg *jsonrpc.Request, from *transport.Attempt) {
 	case msg.IsCall():
 		why, header := c.causeOf(from)
 		if owner := c.Calls.CallOfTask(task.Related(msg.Params)); owner != nil {
-			why, header = c.Calls.Of(owner), nil // its first token may be hours old
+			why, header = cause.Own(owner), nil // its first token may be hours old
 		}
 		if !c.adapter.Serve(msg, why, header) {
 			c.warnOnce("refused requests from an MCP server", "too many are waiting for their handlers")
@@ -63,13 +63,13 @@ func (c *Client) HandleMessage(msg *jsonrpc.Request, from *transport.Attempt) {
 // whatever is sent because of it. from is as for HandleMessage.
 func (c *Client) causeOf(from *transport.Attempt) (cause.Cause, http.Header) {
 	if from == nil {
-		why := c.Calls.Of(nil)
+		why := c.Calls.Of()
 		return why, why.Header()
 	}
 	if from.Call == nil { // it is the library's own, or no handler needs to know
 		return cause.Cause{}, from.Header
 	}
-	return c.Calls.Of(from.Call), from.Header
+	return cause.Own(from.Call), from.Header
 }
 
 // serve hands the user a request of the server's, in the context of the call that caused it.

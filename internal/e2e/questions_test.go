@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"runtime"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -314,4 +315,62 @@ func TestLaterRequestsOfAnOldCallDoNotBringItsTokenBack(t *testing.T) {
 		require.NoError(t, m.Close())
 		assert.Equal(t, "ann/2", last.Load(), "the token of the request that ends the session")
 	})
+}
+
+func TestQuestionsOfOtherCallsKeepACallWaitingForTenMinutesInAll(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		server := addAskApart(ts.New(ts.NewJournal(t), nil))
+		ts.Add(server, "hang", func(ctx context.Context, _ *mcp.CallToolRequest, _ ts.Args) (string, error) {
+			<-ctx.Done()
+			return "", nil
+		})
+		m := serve(t, answering(inMemory(server, initializeVersion), answerAfter(4*time.Minute)))
+		hangsFor := func() time.Duration {
+			start := time.Now()
+			requireClass(t, callErr(t.Context(), m, "hang", ts.Args{}), cm.ErrOutcomeUnknown, "CallTimeout")
+			return time.Since(start)
+		}
+		asking := aside(func() error {
+			for range 5 {
+				if err := callErr(t.Context(), m, "ask-apart", ts.Args{N: 1}); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+		assert.Equal(t, 11*time.Minute, hangsFor())
+		assert.Equal(t, time.Minute, hangsFor(), "the open question is older than this call")
+		require.NoError(t, <-asking)
+	})
+}
+
+func TestEachOfACallsOwnQuestionsStopsItsClock(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		server := ts.New(ts.NewJournal(t), nil)
+		ts.Add(server, "interview", func(ctx context.Context, req *mcp.CallToolRequest, _ ts.Args) (_ string, err error) {
+			for n := 0; n < 3 && err == nil; n++ {
+				_, err = req.Session.Elicit(ctx, ts.Question("who?").Form())
+			}
+			return "", err
+		})
+		m := serve(t, answering(inMemory(server, initializeVersion), answerAfter(9*time.Minute)))
+		require.NoError(t, callErr(t.Context(), m, "interview", ts.Args{}))
+	})
+}
+
+func TestWaitingQuestionsCostTheSameEachHoweverManyThereAre(t *testing.T) {
+	bytesForEach := func(calls int) (bytes float64) {
+		synctest.Test(t, func(t *testing.T) {
+			entry := inMemory(addAskApart(ts.New("", nil)), initializeVersion)
+			m := serve(t, answering(entry, answerAfter(time.Minute)))
+			requireWorks(t, m)
+			var before, after runtime.MemStats
+			runtime.ReadMemStats(&before)
+			concurrently(calls, func(int) { assert.NoError(t, callErr(t.Context(), m, "ask-apart", ts.Args{N: 1})) })
+			runtime.ReadMemStats(&after)
+			bytes = float64(after.TotalAlloc-before.TotalAlloc) / float64(calls)
+		})
+		return bytes
+	}
+	assert.Less(t, bytesForEach(1500), 1.5*bytesForEach(150))
 }

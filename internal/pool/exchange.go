@@ -86,7 +86,11 @@ func (x *Exchange) Header() http.Header { return x.route.Load().credentials.Head
 func (x *Exchange) HasMoved() bool { return x.route.Load().session != x.start.session }
 
 // SetTask records the ID of the task that the server has made of the call.
-func (x *Exchange) SetTask(id string) { x.Cause.SetTask(id) }
+func (x *Exchange) SetTask(id string) {
+	if x.Cause != nil {
+		x.Client().Calls.SetTask(x.Cause, id)
+	}
+}
 
 // SendFirst sends the call's first request, once. If that fails, the Pool may make
 // another attempt.

@@ -41,7 +41,7 @@ func (t *Timer) Restart() {
 // Pause makes t stand still until resume is called, but for no longer than atMost.
 // Pauses may overlap, and t may be nil.
 func (t *Timer) Pause(atMost time.Duration) (resume func()) {
-	if t == nil || !t.Pausable {
+	if t == nil || !t.Pausable || atMost <= 0 {
 		return func() {}
 	}
 	t.change(func() { t.pauses++ })

@@ -1,0 +1,83 @@
+package cause
+
+import (
+	"container/list"
+	"context"
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	"github.com/mcp-suite/clientmanager/internal/wait"
+)
+
+// A Call is a call that is running, on one session at a time.
+type Call struct {
+	ctx    context.Context
+	header http.Header // of its caller's identity
+	isTool bool
+	timer  *wait.Timer // is paused while a question waits
+
+	// life ends only after ctx has ended the request. A question that failed any sooner
+	// could make the server answer, and its answer would hide why the call ended.
+	life context.Context
+	end  context.CancelFunc
+
+	questions  atomic.Int32 // its own, that wait for their handlers
+	wasWaiting atomic.Bool  // ctx ended while a question that may be its own was waiting
+
+	// The mu of its Tracker guards the rest.
+	place     *list.Element
+	number    uint64 // how many calls the Tracker had been given before it
+	task      string
+	release   func()        // set while a question that only may be its own is waiting
+	timeSpent time.Duration // on such questions
+}
+
+// NewCall returns a call that is made with ctx and header. End must be called on it.
+func NewCall(ctx context.Context, header http.Header, isTool bool, timer *wait.Timer) *Call {
+	c := &Call{ctx: ctx, header: header, isTool: isTool, timer: timer}
+	c.life, c.end = context.WithCancel(context.Background())
+	return c
+}
+
+// End records that c is over.
+func (c *Call) End() { c.end() }
+
+// AwaitsAnswer reports whether a question was waiting for its handler when c ended. c may be nil.
+func (c *Call) AwaitsAnswer() bool {
+	return c != nil && (c.questions.Load() > 0 || c.wasWaiting.Load())
+}
+
+// Ask records that a question of c's own waits for its handler, until answered is called.
+// Each such question stops the clock for up to [Patience]. c may be nil.
+func (c *Call) Ask() (answered func()) {
+	if c == nil {
+		return func() {}
+	}
+	c.questions.Add(1)
+	resume := c.pause(Patience)
+	return func() {
+		resume()
+		c.questions.Add(-1)
+	}
+}
+
+// hold stops the clock for questions that only may be c's own. They get [Patience] in all,
+// or the questions of other calls could keep c waiting for ever.
+func (c *Call) hold() {
+	start, resume := time.Now(), c.pause(Patience-c.timeSpent)
+	c.release = func() {
+		resume()
+		c.timeSpent, c.release = c.timeSpent+time.Since(start), nil
+	}
+}
+
+func (c *Call) pause(atMost time.Duration) (resume func()) {
+	resumeTimer := c.timer.Pause(atMost)
+	return func() {
+		resumeTimer()
+		if c.ctx.Err() != nil {
+			c.wasWaiting.Store(true)
+		}
+	}
+}
