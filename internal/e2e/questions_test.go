@@ -374,3 +374,24 @@ func TestWaitingQuestionsCostTheSameEachHoweverManyThereAre(t *testing.T) {
 	}
 	assert.Less(t, bytesForEach(1500), 1.5*bytesForEach(150))
 }
+
+func TestCallThatAGatewayHasAnsweredMayStillAsk(t *testing.T) {
+	for code, heardBy := range map[int64]string{-32603: "nobody", -32001: "nobody", -32602: "user1", -32601: "user1"} {
+		inFakeTime(t, initializeVersion, nil, func(t *testing.T, w fakeWeb) {
+			addAskApart(w.server)
+			m := serve(t, answering(w.entry, answerWithCaller))
+			requireClass(t, callErr(asUser(t, 0), m, "rpc-error", ts.Args{N: code}), nil)
+			got, err := call(asUser(t, 1), m, "ask-apart", ts.Args{})
+			require.NoError(t, err)
+			assert.Equal(t, heardBy, got, "after the error %d", code)
+		})
+	}
+}
+
+func TestErrorOfAServerInMemoryEndsItsCall(t *testing.T) {
+	m := serve(t, answering(inMemory(addAskApart(ts.New("", nil)), initializeVersion), answerWithCaller))
+	requireClass(t, callErr(asUser(t, 0), m, "rpc-error", ts.Args{N: -32603}), nil)
+	got, err := call(asUser(t, 1), m, "ask-apart", ts.Args{})
+	require.NoError(t, err)
+	assert.Equal(t, "user1", got)
+}

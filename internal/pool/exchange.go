@@ -64,13 +64,24 @@ func (a *attempt) Run(ctx context.Context, first *transport.Attempt, params mcp.
 		on.Calls.Add(x.Cause)
 		defer x.Cause.End()
 	}
-	defer func() { x.end(err != nil && fault.Of(err).Kind != fault.Answered && first.MayHaveRun()) }()
+	defer func() { x.end(x.mayStillRun(err)) }()
 	res, err = c.lease.pool.owner.Converse(ctx, x, params)
 	if err != nil && x.HasBegun() {
 		err = x.Client().Link.Secrets.HideInFault(on.Link.Secrets.HideInFault(err, first.Header), x.Header())
 		first.MarkFailed(err)
 	}
 	return res, err
+}
+
+// mayStillRun reports whether the server may be at work on a call that has ended with err.
+// A JSON-RPC error may come from a gateway, unless the server is in this process.
+func (x *Exchange) mayStillRun(err error) bool {
+	if err == nil || !x.first.MayHaveRun() {
+		return false
+	}
+	f, t := fault.Of(err), x.start.session.target
+	isInMemory, isRefusal := t.IsLocal && !t.IsProcess, f.HasRefusalCode() && !f.Begun
+	return f.Kind != fault.Answered || f.RPCError != nil && !isInMemory && !isRefusal
 }
 
 // Method returns the method of the call's first request.
