@@ -48,10 +48,14 @@ func (c Cause) Values(ctx context.Context) context.Context {
 	if c.owner == nil {
 		return ctx
 	}
-	return withValues{ctx, context.WithoutCancel(c.owner.ctx)}
+	return WithValues(ctx, c.owner.ctx)
 }
 
-// withValues is a context that has another's values too.
+// WithValues returns ctx with the values of a caller's context too, which may have ended.
+func WithValues(ctx, caller context.Context) context.Context {
+	return withValues{ctx, context.WithoutCancel(caller)}
+}
+
 type withValues struct {
 	context.Context
 	values context.Context

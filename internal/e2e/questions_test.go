@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"runtime"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -394,4 +395,50 @@ func TestErrorOfAServerInMemoryEndsItsCall(t *testing.T) {
 	got, err := call(asUser(t, 1), m, "ask-apart", ts.Args{})
 	require.NoError(t, err)
 	assert.Equal(t, "user1", got)
+}
+
+// rotatingToken makes the site accept one token, and the entry look it up. It changes after a second.
+func (w *fakeWeb) rotatingToken() {
+	valid := w.acceptOnly("ann/1")
+	time.AfterFunc(time.Second, func() { valid.Store("ann/2") })
+	w.entry.Identity = func(ctx context.Context) (cm.Identity, error) {
+		return notebookIdentity(withNotebookToken(ctx, callerOf(ctx)+strings.TrimPrefix(valid.Load().(string), "ann")))
+	}
+}
+
+func TestAnswerHasTheTokenThatRotatedWhileThePersonThought(t *testing.T) {
+	eachProtocolInFakeTime(t, func(t *testing.T, w fakeWeb) {
+		w.rotatingToken()
+		require.NoError(t, recordAfterAsking(withNotebookToken(t.Context(), "ann/"), w.serveAsked(t), 1))
+	})
+}
+
+func TestCancellationHasTheTokenThatRotatedDuringTheCall(t *testing.T) {
+	inFakeTime(t, initializeVersion, nil, func(t *testing.T, w fakeWeb) {
+		w.rotatingToken()
+		require.Error(t, callErr(withNotebookToken(t.Context(), "ann/"), serve(t, w.entry), "block", ts.Args{}, cm.WithTimeout(2*time.Second)))
+		time.Sleep(time.Second)
+		assert.Equal(t, 1, w.j.Count("cancelled"))
+	})
+}
+
+func TestCutReplyIsResumedWithTheTokenThatRotatedDuringTheCall(t *testing.T) {
+	inFakeTime(t, initializeVersion, nil, func(t *testing.T, w fakeWeb) {
+		w.rotatingToken()
+		var id atomic.Value
+		w.Script(func(v *ts.Visit) {
+			switch {
+			case v.Method == "tools/call":
+				id.Store(string(v.ID))
+				v.Reply(200, streamType, "id: 1\nretry: 2000\ndata:\n\n")
+			case v.Request.Header.Get("Last-Event-ID") == "":
+				v.Pass()
+			case bearerTokenOf(v.Request) != "ann/2":
+				v.WriteHeader(http.StatusUnauthorized)
+			default:
+				v.Reply(200, streamType, "data: "+answerWith(id.Load().(string), "done")+"\n\n")
+			}
+		})
+		require.NoError(t, callErr(withNotebookToken(t.Context(), "ann/"), serve(t, w.entry), "any", ts.Args{}))
+	})
 }

@@ -100,17 +100,6 @@ func TestRoundWhoseAnswerIsLostIsSentAgainOnlyIfThatIsHarmless(t *testing.T) {
 	})
 }
 
-func TestRoundHasTheTokenThatRotatedWhileThePersonThought(t *testing.T) {
-	inFakeTime(t, statelessVersion, nil, func(t *testing.T, w fakeWeb) {
-		valid := w.acceptOnly("ann/1")
-		time.AfterFunc(time.Second, func() { valid.Store("ann/2") })
-		w.entry.Identity = func(ctx context.Context) (cm.Identity, error) {
-			return notebookIdentity(withNotebookToken(ctx, valid.Load().(string)))
-		}
-		require.NoError(t, recordAfterAsking(t.Context(), w.serveAsked(t), 1))
-	})
-}
-
 func TestRoundKeepsItsCredentialsIfTheIdentityFunctionNamesAnotherUserOrFails(t *testing.T) {
 	for _, later := range []error{nil, errors.New("the store is down")} {
 		inFakeTime(t, statelessVersion, nil, func(t *testing.T, w fakeWeb) {

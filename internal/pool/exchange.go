@@ -217,9 +217,8 @@ func (x *Exchange) sendLast(limit context.Context) {
 	after.route.Store(x.route.Load())
 	after.gone.Store(x.gone.Load())
 	l := &after.Call.lease
-	l.start(context.WithoutCancel(x.ctx), x.start.session.pool)
+	l.start(cause.WithValues(limit, x.ctx), x.start.session.pool)
 	defer l.cancel(nil)
-	defer context.AfterFunc(limit, func() { l.cancel(nil) })()
 	after.Begin()
 	defer after.end(false)
 	if _, err := after.Send(l.ctx, *x.last); err != nil {

@@ -25,8 +25,16 @@ func (rt *route) report(failure *fault.Fault) {
 	(&lease{pool: rt.session.pool, credentials: rt.credentials}).report(rt.session, failure)
 }
 
-// nextRoute returns the route for the next request. If the Identity function fails, or
-// names another user, the call keeps the credentials that it has.
+// currentCredentials asks again for the credentials of the session's identity. It returns
+// old if the Identity function fails, or names another user.
+func (s *Session) currentCredentials(ctx context.Context, old Credentials) Credentials {
+	if current, err := s.target.Connector.Identify(ctx); err == nil && current.Key == s.identity.key {
+		return current
+	}
+	return old
+}
+
+// nextRoute returns the route for the next request.
 func (x *Exchange) nextRoute(ctx context.Context) (*route, error) {
 	select {
 	case x.turn <- struct{}{}:
@@ -37,11 +45,9 @@ func (x *Exchange) nextRoute(ctx context.Context) (*route, error) {
 		return nil, fault.NotRun(fault.Interrupted(ctx))
 	}
 	rt := x.route.Load()
-	if t := rt.session.target; t.HasIdentities && !x.Call.isDirect {
-		if current, err := t.Connector.Identify(x.ctx); err == nil && current.Key == rt.credentials.Key {
-			rt = &route{rt.session, rt.client, current}
-			x.route.Store(rt)
-		}
+	if rt.session.target.HasIdentities && !x.Call.isDirect {
+		rt = &route{rt.session, rt.client, rt.session.currentCredentials(x.ctx, rt.credentials)}
+		x.route.Store(rt)
 	}
 	if x.gone.Load() == rt.session {
 		return x.move(rt)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"net/http"
 	"sync"
 	"time"
 
@@ -94,6 +95,9 @@ func (s *Session) newHandshake(listens bool) *handshake.Handshake {
 			Info: s.pool.owner.ClientInfo, Options: t.Options, Configure: t.Configure, OneUser: t.HasIdentities,
 			Direct: s.direct, LogLevel: s.logLevel, SetLogLevel: s.setLogLevel,
 		},
+	}
+	if t.HasIdentities {
+		h.Settings.CurrentHeader = func(ctx context.Context) http.Header { return s.currentCredentials(ctx, Credentials{}).Header }
 	}
 	if t.HasFallback {
 		h.OpenFallback = t.Connector.OpenFallback

@@ -99,11 +99,11 @@ func (a *Adapter) call(ctx context.Context, req *jsonrpc.Request) {
 func (a *Adapter) respond(ctx context.Context, resp *jsonrpc.Response) {
 	ctx, cancel := context.WithTimeout(ctx, responseTimeout)
 	defer cancel()
-	_, header := a.CauseOf(resp.ID)
+	why, header := a.CauseOf(resp.ID)
 	defer context.AfterFunc(a.link.open, cancel)()
 	// A call may hang without the answer, and a server ignores one that it gets twice.
 	var pacer wait.Pacer
-	out := Outgoing{Message: resp, Header: header}
+	out := Outgoing{Message: resp, Header: header, Caller: why.Caller()}
 	err := a.link.Send(ctx, out)
 	for err != nil && fault.Of(err).MayPass() && wait.Sleep(ctx, max(pacer.Next(0), fault.Of(err).RetryAfter)) {
 		err = a.link.Send(ctx, out)

@@ -10,13 +10,16 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"maps"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcp-suite/clientmanager/internal/decode"
+	"github.com/mcp-suite/clientmanager/internal/fault"
 	"github.com/mcp-suite/clientmanager/internal/secret"
 )
 
@@ -42,6 +45,8 @@ type Outgoing struct {
 	Message jsonrpc.Message
 	Attempt *Attempt // that it belongs to; never nil
 	Name    string   // the tool, prompt or resource that a request is about
+	// Caller is the context of the call that an answer or a cancellation is sent for, or nil.
+	Caller context.Context
 
 	// The Link fills these in, unless they are set.
 	Header  http.Header // of the identity that it is sent for; nil without one
@@ -66,6 +71,10 @@ type Settings struct {
 
 	Env map[string]string // of the session's identity
 
+	// CurrentHeader asks again for the headers of the session's identity, with the values of
+	// a call's context. It is nil without an identity, and returns nil if they cannot be had.
+	CurrentHeader func(context.Context) http.Header
+
 	// ForConnection sets these.
 	Headers *LatestHeaders // for the requests that a transport makes by itself
 	Trail   *Trail         // where a transport records what it hears and skips
@@ -87,6 +96,20 @@ func (s Settings) ForConnection(header http.Header) Settings {
 	s.Headers = &LatestHeaders{newest: sentHeader{header: header}, accepted: sentHeader{header: header}}
 	s.Trail = &Trail{log: s.Log, secrets: s.Secrets}
 	return s
+}
+
+// NewerHeader returns the identity's current headers, if the server has refused others
+// and they are different. Otherwise it returns nil.
+func (s Settings) NewerHeader(ctx context.Context, refused http.Header, failure error) http.Header {
+	if s.CurrentHeader == nil || !fault.Of(failure).RefusesCredentials() {
+		return nil
+	}
+	current := s.CurrentHeader(ctx)
+	if maps.EqualFunc(current, refused, slices.Equal) {
+		return nil
+	}
+	s.Secrets.Remember(current)
+	return current
 }
 
 // A Caller is a Conn on which each request has a reply of its own, as over

@@ -15,6 +15,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 
+	"github.com/mcp-suite/clientmanager/internal/cause"
 	"github.com/mcp-suite/clientmanager/internal/decode"
 	"github.com/mcp-suite/clientmanager/internal/fault"
 	"github.com/mcp-suite/clientmanager/internal/queue"
@@ -125,7 +126,7 @@ func (l *Link) Call(ctx context.Context, out Outgoing) (decode.Result, error) {
 	a.MarkFailed(err)
 	if ctx.Err() != nil && !fault.Of(err).NotRun && isCancellable(out.Method()) {
 		params := fmt.Appendf(nil, `{"requestId":%d,"reason":%q}`, number, ctx.Err())
-		l.SendLater(Outgoing{Message: &jsonrpc.Request{Method: MethodCancelled, Params: params}, Header: a.Header})
+		l.SendLater(Outgoing{Message: &jsonrpc.Request{Method: MethodCancelled, Params: params}, Header: a.Header, Caller: ctx})
 	}
 	return decode.Result{}, err
 }
@@ -196,9 +197,16 @@ func (l *Link) Send(ctx context.Context, out Outgoing) error {
 		l.waiting.noteNotification(l.lastNumber.Load())
 	}
 	out.Attempt = new(Attempt)
-	err := l.send(ctx, l.complete(out))
+	sent := l.complete(out)
+	err := l.send(ctx, sent)
+	if err != nil && out.Caller != nil {
+		if newer := l.NewerHeader(cause.WithValues(ctx, out.Caller), sent.Header, err); newer != nil {
+			out.Header, out.Caller = newer, nil
+			return l.Send(ctx, out)
+		}
+	}
 	if err != nil && fault.Of(err).RefusesCredentials() && out.Header != nil && !maps.EqualFunc(out.Header, l.Headers.Last(), slices.Equal) {
-		out.Header = nil // the call has outlived its token
+		out.Header, out.Caller = nil, nil // the call has outlived its token, and a later one has brought another
 		return l.Send(ctx, out)
 	}
 	return l.Secrets.HideInFault(err, out.Header)

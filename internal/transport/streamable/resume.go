@@ -132,7 +132,9 @@ func (c *Conn) resume(ctx context.Context, cl *call, at *position) (*httpx.Reply
 			return reply, nil
 		}
 		f := fault.Of(failure)
-		if !f.IsTemporary() || failures >= maxFailedResumes && time.Since(start) >= maxFailingTime {
+		if newer := c.newerHeader(ctx, cl, f); newer != nil && failures < maxFailedResumes {
+			cl.Header = newer
+		} else if !f.IsTemporary() || failures >= maxFailedResumes && time.Since(start) >= maxFailingTime {
 			resumeErr := fault.New(fault.Dropped, "the reply was cut off, and resuming it failed: %w", f.Err)
 			resumeErr.BlamesSession = f.BlamesSession
 			return nil, resumeErr
@@ -140,6 +142,14 @@ func (c *Conn) resume(ctx context.Context, cl *call, at *position) (*httpx.Reply
 		c.settings.Trail.Note("a failure to resume the reply: " + f.Error())
 	}
 	return nil, ctx.Err()
+}
+
+// newerHeader is nil for a request of the library's own, whose context names no user.
+func (c *Conn) newerHeader(ctx context.Context, cl *call, failure error) http.Header {
+	if cl.Attempt.Background || cl.Attempt.Header == nil {
+		return nil
+	}
+	return c.settings.NewerHeader(ctx, cl.Header, failure)
 }
 
 // get opens an event stream, which continues after the event lastID if that is set.
