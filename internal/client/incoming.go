@@ -112,7 +112,7 @@ func (c *Client) observe(method string, data json.RawMessage) {
 		family := strings.Split(method, "/")[1]
 		c.cache.clear(func(key cacheKey) bool { return strings.HasPrefix(key.method, family) })
 		if method == methodToolsChanged {
-			c.tasks.listed.Store(nil)
+			c.ForgetTaskSupport()
 			c.subscriptions.signal(Topic{IsTools: true}, nil)
 		}
 	case methodResourceUpdated:

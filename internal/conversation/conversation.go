@@ -5,13 +5,26 @@ package conversation
 
 import (
 	"context"
+	"errors"
+	"strings"
+	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+
 	"github.com/mcp-suite/clientmanager/internal/fault"
 	"github.com/mcp-suite/clientmanager/internal/pool"
+	"github.com/mcp-suite/clientmanager/internal/shape"
 	"github.com/mcp-suite/clientmanager/internal/task"
+	"github.com/mcp-suite/clientmanager/internal/wait"
 )
+
+// listingTime is how long calls wait to learn which tools require a task. Those with
+// AsTask wait longer, since they have asked for one.
+const listingTime = 2 * time.Second
+
+var errUnknownMethod = &jsonrpc.Error{Code: jsonrpc.CodeMethodNotFound}
 
 // Run makes all the requests of one call, and returns its result.
 func Run(ctx context.Context, x *pool.Exchange, params mcp.Params) (mcp.Result, error) {
@@ -22,30 +35,48 @@ func Run(ctx context.Context, x *pool.Exchange, params mcp.Params) (mcp.Result, 
 }
 
 // callTool makes a tool call that may become a task.
+//
+// Whether it asks for one is decided beforehand. A server should refuse the plain call of
+// a tool that requires a task, but some run it, so a failed call is never repeated as one.
 func callTool(ctx context.Context, x *pool.Exchange, params *mcp.CallToolParams) (mcp.Result, error) {
 	c := x.Client()
 	if !c.HasTasksPerTool() {
 		return makeRounds(ctx, x, c.DeclaringTasks(params))
 	}
-	known := c.KnownSupport()
-	if known == nil && x.Call.AsTask {
-		known = c.ListSupport(ctx, x.Header())
+	request := mcp.Params(params)
+	if support := supportOf(ctx, x, params.Name); support == task.Required || support == task.Optional && x.Call.AsTask {
+		request = task.ToolCall{CallToolParams: params}
 	}
-	if support := known[params.Name]; support == task.Required || support == task.Optional && x.Call.AsTask {
-		return makeRounds(ctx, x, task.ToolCall{CallToolParams: params})
+	res, err := makeRounds(ctx, x, request)
+	if !x.HasBegun() && mayBeAboutTasks(res, err) {
+		c.ForgetTaskSupport() // the tool may have changed without a word
 	}
-	res, err := makeRounds(ctx, x, params)
-	if known != nil || x.HasBegun() || !mayBeRefusal(res, err) || c.ListSupport(ctx, x.Header())[params.Name] != task.Required {
-		return res, err
-	}
-	return makeRounds(ctx, x, task.ToolCall{CallToolParams: params})
+	return res, err
 }
 
-// mayBeRefusal reports whether a plain call has failed as that of a tool which requires a
-// task would. Some servers send a JSON-RPC error, and some a result with isError.
-func mayBeRefusal(res mcp.Result, err error) bool {
-	if err != nil {
-		return fault.Of(err).Kind == fault.Answered && fault.Of(err).RPCError != nil
+// supportOf returns whether a tool can be called as a task, if that is known in good time.
+func supportOf(ctx context.Context, x *pool.Exchange, tool string) task.Support {
+	listing := x.Client().ListTaskSupport(ctx, x.Header())
+	if !wait.IsClosed(listing.Done) {
+		patience := time.Until(listing.Started.Add(listingTime))
+		if x.Call.AsTask {
+			patience = time.Minute
+		}
+		ctx, cancel := context.WithTimeout(ctx, wait.AtMostHalf(ctx, x.Call.Timer().AtMostAThird(patience)))
+		defer cancel()
+		wait.ForClose(ctx, listing.Done)
 	}
-	return res.(*mcp.CallToolResult).IsError
+	return listing.Support(tool)
+}
+
+// mayBeAboutTasks reports whether a tool call has failed as if it should have asked for a
+// task, or should not have. Some servers say so in a JSON-RPC error, and some in a result.
+func mayBeAboutTasks(res mcp.Result, err error) bool {
+	var text string
+	if tool, ok := res.(*mcp.CallToolResult); ok && tool.IsError {
+		text = shape.FailureText(tool)
+	} else if err != nil && fault.Of(err).Kind == fault.Answered {
+		text = err.Error()
+	}
+	return strings.Contains(strings.ToLower(text), "task") || errors.Is(err, errUnknownMethod)
 }

@@ -113,15 +113,7 @@ func (f *follower) pace(ctx context.Context) time.Duration {
 	if ms := cmp.Or(f.latest.PollIntervalMs, f.latest.PollInterval); ms != nil {
 		pace = time.Duration(min(max(*ms, 0), float64(longestPace.Milliseconds()))) * time.Millisecond
 	}
-	return max(wait.AtMostHalf(ctx, f.withinLimit(pace)), shortestPace)
-}
-
-// withinLimit returns d, or a third of the call's timeout if that is less.
-func (f *follower) withinLimit(d time.Duration) time.Duration {
-	if limit := f.x.Call.Timer().Limit(); limit > 0 {
-		return min(d, limit/3)
-	}
-	return d
+	return max(wait.AtMostHalf(ctx, f.x.Call.Timer().AtMostAThird(pace)), shortestPace)
 }
 
 // poll asks for the task's state until it gets one that makes sense.
@@ -242,7 +234,7 @@ func (f *follower) decode(result json.RawMessage) (mcp.Result, error) {
 func (f *follower) newRequest(method string, answers mcp.InputResponseMap) pool.Later {
 	params := &task.Params{TaskID: f.handle.TaskID, InputResponses: answers}
 	params.Meta = f.meta
-	return pool.Later{Method: method, Params: params, IsHarmless: true, Patience: f.withinLimit(patience)}
+	return pool.Later{Method: method, Params: params, IsHarmless: true, Patience: f.x.Call.Timer().AtMostAThird(patience)}
 }
 
 func (f *follower) send(ctx context.Context, req pool.Later) (json.RawMessage, error) {

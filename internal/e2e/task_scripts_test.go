@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -168,21 +169,21 @@ func TestNewStatusMessageReachesWithProgress(t *testing.T) {
 }
 
 func TestToolIsCalledAsATaskOnlyIfThatIsWantedOrRequired(t *testing.T) {
-	refuse, refuseInResult := failure(`{"code":-32601,"message":"needs a task"}`), result(`{"isError":true,"content":[]}`)
+	refuse, refuseInResult := failure(`{"code":-32601,"message":"needs a task"}`), result(`{"isError":true,"content":[{"type":"text","text":"needs a task"}]}`)
 	for name, tc := range map[string]struct {
 		support string
 		plain   func(*ts.Message)
 		opt     cm.CallOption
 		want    string // the requests of two calls
 	}{
-		"required":                      {"required", refuse, cm.CallOption{}, "plain list task task"},
-		"required, refused in a result": {"required", refuseInResult, cm.CallOption{}, "plain list task task"},
-		"required, and wanted":          {"required", refuse, cm.AsTask(), "list task task"},
-		"optional":                      {"optional", result(doneResult), cm.CallOption{}, "plain plain"},
-		"optional, and it fails":        {"optional", refuseInResult, cm.CallOption{}, "plain list plain"},
-		"optional, and wanted":          {"optional", nil, cm.AsTask(), "list task task"},
-		"forbidden, and wanted":         {"forbidden", result(doneResult), cm.AsTask(), "list plain plain"},
-		"required, and no answer":       {"required", func(*ts.Message) {}, cm.CallOption{}, "plain plain"},
+		"required":               {"required", refuse, cm.CallOption{}, "list task task"},
+		"required, and wanted":   {"required", refuse, cm.AsTask(), "list task task"},
+		"optional":               {"optional", result(doneResult), cm.CallOption{}, "list plain plain"},
+		"optional, and it fails": {"optional", result(`{"isError":true,"content":[]}`), cm.CallOption{}, "list plain plain"},
+		"optional, and wanted":   {"optional", nil, cm.AsTask(), "list task task"},
+		"forbidden, and wanted":  {"forbidden", result(doneResult), cm.AsTask(), "list plain plain"},
+		"refused, as if changed": {"forbidden", refuse, cm.CallOption{}, "list plain list plain"},
+		"refused in a result":    {"forbidden", refuseInResult, cm.CallOption{}, "list plain list plain"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			var got []string
@@ -212,6 +213,68 @@ func TestToolIsCalledAsATaskOnlyIfThatIsWantedOrRequired(t *testing.T) {
 			})
 		})
 	}
+}
+
+const requiresTask = `{"tools":[{"name":"work","inputSchema":{"type":"object"},"execution":{"taskSupport":"required"}}]}`
+
+func TestListOfToolsThatRequireATaskIsSharedAndKeptUntilItChanges(t *testing.T) {
+	announce := func(m *ts.Message) {
+		m.Send(`{"jsonrpc":"2.0","method":"notifications/tools/list_changed"}`)
+		m.Result(doneResult)
+	}
+	taskScript{"tools/call": inTurn(append(slices.Repeat([]func(*ts.Message){result(doneResult)}, 20), announce, result(doneResult))...)}.play(t,
+		func(t *testing.T, entry cm.ServerEntry, j ts.Journal) {
+			m := serve(t, entry)
+			concurrently(20, func(int) { assert.NoError(t, callErr(t.Context(), m, "work", ts.Args{})) })
+			time.Sleep(time.Hour)
+			require.NoError(t, callErr(t.Context(), m, "work", ts.Args{}))
+			assert.Equal(t, 1, j.Count("tools/list"))
+			require.NoError(t, callErr(t.Context(), m, "work", ts.Args{}))
+			assert.Equal(t, 2, j.Count("tools/list"))
+		})
+}
+
+func TestCallIsPlainAndIsMadeOnceIfTheListCannotBeHad(t *testing.T) {
+	for name, tc := range map[string]struct {
+		list  func(*ts.Message)
+		delay time.Duration // of all the calls together
+	}{
+		"it hangs": {func(m *ts.Message) { <-m.Gone() }, 2 * time.Second},
+		"it fails": {failure(`{"code":-32603,"message":"no"}`), 0},
+	} {
+		t.Run(name, func(t *testing.T) {
+			taskScript{"tools/list": tc.list, "tools/call": failure(`{"code":-32603,"message":"card declined"}`)}.play(t,
+				func(t *testing.T, entry cm.ServerEntry, j ts.Journal) {
+					m, start := serve(t, entry), time.Now()
+					for range 2 {
+						for range 2 {
+							requireClass(t, callErr(t.Context(), m, "work", ts.Args{}), nil, "card declined")
+						}
+						time.Sleep(time.Hour)
+					}
+					assert.Equal(t, 4, j.Count("tools/call"))
+					assert.Equal(t, 2*time.Hour+tc.delay, time.Since(start))
+				})
+		})
+	}
+}
+
+func TestListThatCameTooLateServesTheNextCall(t *testing.T) {
+	var asked []bool
+	taskScript{
+		"tools/list": func(m *ts.Message) { time.Sleep(10 * time.Second); m.Result(requiresTask) },
+		"tools/call": func(m *ts.Message) {
+			asked = append(asked, strings.Contains(m.JSON, `"task":`))
+			m.Result(`{"isError":true,"content":[{"type":"text","text":"card declined"}]}`)
+		},
+	}.play(t, func(t *testing.T, entry cm.ServerEntry, _ ts.Journal) {
+		m := serve(t, entry)
+		for range 2 {
+			require.ErrorContains(t, callErr(t.Context(), m, "work", ts.Args{}), "card declined")
+			time.Sleep(time.Minute)
+		}
+		assert.Equal(t, []bool{false, true}, asked)
+	})
 }
 
 func TestSessionOfClientDoesNotTakeAHandleForAnAnswer(t *testing.T) {

@@ -33,6 +33,15 @@ func (t *Timer) Limit() time.Duration {
 	return t.limit
 }
 
+// AtMostAThird returns d, or a third of t's limit if that is less. It is for a wait that
+// must leave the call time to go on.
+func (t *Timer) AtMostAThird(d time.Duration) time.Duration {
+	if t.timer == nil {
+		return d
+	}
+	return min(d, t.limit/3)
+}
+
 // Restart gives t the whole limit again, unless it has stopped or run out.
 func (t *Timer) Restart() {
 	t.change(func() { t.left = t.limit })
