@@ -55,21 +55,14 @@ func followTask(ctx context.Context, x *pool.Exchange, params mcp.Params, handle
 	f.record(handle.State)
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	result, err := f.run(ctx)
+	res, err := f.run(ctx)
 	if err == nil {
-		return f.decode(result)
+		return res, nil
 	}
 	if !f.latest.IsOver() && !errors.Is(err, errForgotten) {
 		x.SendLast(f.newRequest(task.MethodCancel, nil))
 	}
-	cause := fault.Of(err)
-	switch {
-	case cause.Kind == fault.Answered && f.latest.IsOver():
-		return nil, &fault.Fault{Kind: fault.Answered, Err: cause.Err, RPCError: cause.RPCError}
-	case ctx.Err() != nil:
-		return nil, &fault.Fault{Begun: true, Err: fmt.Errorf("task %s had not finished: %w", quote(handle.TaskID), cause.Err)}
-	}
-	return nil, &fault.Fault{Begun: true, Err: fmt.Errorf("task %s: %w", quote(handle.TaskID), cause.Err), Stderr: cause.Stderr}
+	return nil, f.explain(ctx, fault.Of(err))
 }
 
 // An outcome is how the answering of a task's questions ended.
@@ -78,7 +71,7 @@ type outcome struct {
 	err    error
 }
 
-func (f *follower) run(ctx context.Context) (json.RawMessage, error) {
+func (f *follower) run(ctx context.Context) (mcp.Result, error) {
 	var answering <-chan outcome // nil unless questions are being answered
 	var answered outcome
 	for !f.latest.IsOver() {
@@ -90,8 +83,11 @@ func (f *follower) run(ctx context.Context) (json.RawMessage, error) {
 		}
 		select {
 		case answered = <-answering:
-			if answered.result != nil {
-				return answered.result, nil
+			if answered.result != nil { // which may hide a failure
+				if err := f.poll(ctx); err != nil {
+					return nil, err
+				}
+				return f.finish(answered.result)
 			}
 			answering = nil
 			wait.Sleep(ctx, shortestPace)
@@ -103,7 +99,11 @@ func (f *follower) run(ctx context.Context) (json.RawMessage, error) {
 			return nil, err
 		}
 	}
-	return f.collect(ctx)
+	result, err := f.collect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return f.finish(result)
 }
 
 // pace returns the pause before the next poll: the server's, within bounds that leave the
@@ -152,6 +152,9 @@ func (f *follower) record(next task.State) {
 	if f.x.Call.Progress != nil && next.StatusMessage != "" && next.StatusMessage != f.latest.StatusMessage {
 		f.x.Call.Progress.PushMessage(next.StatusMessage)
 	}
+	if f.latest.IsFailure() { // whatever the server says later
+		next.Status, next.StatusMessage = f.latest.Status, cmp.Or(next.StatusMessage, f.latest.StatusMessage)
+	}
 	f.latest = next
 }
 
@@ -189,45 +192,6 @@ func (f *follower) startAnswering(ctx context.Context) <-chan outcome {
 		done <- outcome{err: err}
 	})
 	return done
-}
-
-// collect returns the result of a task that is over.
-func (f *follower) collect(ctx context.Context) (json.RawMessage, error) {
-	if f.handle.IsExtension && f.latest.Result == nil && f.latest.Error == nil {
-		// A handle may say that the task is over, and leave the rest to the first poll.
-		if err := f.poll(ctx); err != nil {
-			return nil, err
-		}
-	}
-	switch s := f.latest; {
-	case s.Status == task.Cancelled:
-		return nil, fmt.Errorf("the server has cancelled it: %s", quote(s.StatusMessage))
-	case !f.handle.IsExtension:
-	case s.Error != nil:
-		return nil, &fault.Fault{Kind: fault.Answered, Err: s.Error, RPCError: s.Error}
-	case s.Result == nil || string(s.Result) == "null":
-		return nil, fmt.Errorf("it has %s, without a result or an error: %s", s.Status, quote(s.StatusMessage))
-	default:
-		return s.Result, nil
-	}
-	result, err := f.send(ctx, f.newRequest(task.MethodResult, nil))
-	if errorCode(err) == jsonrpc.CodeInvalidParams { // is it the tool's error, or has the task just expired?
-		return nil, cmp.Or(f.poll(ctx), err)
-	}
-	return result, err
-}
-
-// decode refuses a result on which the tool would be called again, or that is no answer.
-func (f *follower) decode(result json.RawMessage) (mcp.Result, error) {
-	if task.IsUnfinished(result) {
-		return nil, fault.New(fault.Other, "the result of a task is not a finished one: %s", wire.Quote(result))
-	}
-	res, err := f.x.Client().DecodeToolResult(result, f.x.Call.KeepRaw)
-	if err != nil {
-		return nil, err
-	}
-	delete(res.Meta, task.RelatedKey)
-	return res, nil
 }
 
 // newRequest is called concurrently, so it reads nothing that changes.

@@ -126,6 +126,41 @@ func TestEndOfATaskIsWhatThePlainCallWouldHaveGiven(t *testing.T) {
 	}
 }
 
+func TestTaskThatFailedOrWasCancelledIsNeverASuccess(t *testing.T) {
+	const reason = `"statusMessage":"the card was declined"`
+	const asksAndEnds = `{"task":{"taskId":"1","status":"input_required"}}`
+	for _, status := range []string{"failed", "cancelled"} {
+		for name, script := range map[string]taskScript{
+			"only _meta":     {"tools/call": result(olderHandle), "tasks/get": taskIs(status, reason), "tasks/result": result(`{"_meta":{}}`)},
+			"a success":      {"tools/call": result(olderHandle), "tasks/get": taskIs(status, reason), "tasks/result": result(doneResult)},
+			"another reason": {"tools/call": result(olderHandle), "tasks/get": taskIs(status, reason), "tasks/result": result(`{"isError":true,"content":[{"type":"text","text":"no"}]}`)},
+			"no result":      {"tools/call": result(olderHandle), "tasks/get": taskIs(status, reason), "tasks/result": failure(`{"code":-32603,"message":"no result stored"}`)},
+			"while asking":   {"tools/call": result(asksAndEnds), "tasks/get": taskIs(status, reason), "tasks/result": result(doneResult)},
+			"extension":      {"tools/call": result(extensionHandle), "tasks/get": taskIs(status, reason, `"result":`+doneResult)},
+			"second thoughts": {
+				"tools/call": result(`{"resultType":"task","taskId":"1","status":"` + status + `",` + reason + `}`),
+				"tasks/get":  taskIs("completed", `"result":`+doneResult),
+			},
+		} {
+			t.Run(status+", "+name, func(t *testing.T) {
+				script.play(t, func(t *testing.T, entry cm.ServerEntry, _ ts.Journal) {
+					err := callErr(t.Context(), serve(t, entry), "work", ts.Args{})
+					assert.ErrorContains(t, err, "the card was declined")
+					assert.NotErrorIs(t, err, cm.ErrUnavailable)
+				})
+			})
+		}
+	}
+}
+
+func TestRefusalOfTheResultOfACompletedTaskDoesNotSuggestThatItDidNotRun(t *testing.T) {
+	taskScript{"tools/call": result(olderHandle), "tasks/get": taskIs("completed")}.play(t, func(t *testing.T, entry cm.ServerEntry, _ ts.Journal) {
+		err := callErr(t.Context(), serve(t, entry), "work", ts.Args{})
+		assert.ErrorIs(t, err, &jsonrpc.Error{Code: jsonrpc.CodeMethodNotFound})
+		assert.ErrorIs(t, err, cm.ErrOutcomeUnknown)
+	})
+}
+
 func TestPaceOfPollsIsTheServersWithinBounds(t *testing.T) {
 	for pace, polls := range map[string]int{"2000": 300, "0": 6000, "-5": 6000, "86400000": 20, "1e300": 20, "null": 600} {
 		t.Run(pace, func(t *testing.T) {

@@ -96,6 +96,11 @@ func (x *Exchange) Header() http.Header { return x.route.Load().credentials.Head
 // HasMoved reports whether the call has left the session that it began on.
 func (x *Exchange) HasMoved() bool { return x.route.Load().session != x.start.session }
 
+// HideSecrets returns a server's text without the credentials that the call has used.
+func (x *Exchange) HideSecrets(text string) string {
+	return x.Client().Link.Secrets.With(x.first.Header).Hide(text)
+}
+
 // SetTask records the ID of the task that the server has made of the call.
 func (x *Exchange) SetTask(id string) {
 	if x.Cause != nil {

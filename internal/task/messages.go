@@ -81,8 +81,11 @@ type State struct {
 
 // IsOver reports whether the task has reached its last status.
 func (s State) IsOver() bool {
-	return s.Status == Completed || s.Status == Failed || s.Status == Cancelled
+	return s.Status == Completed || s.IsFailure()
 }
+
+// IsFailure reports whether the task has failed or was cancelled.
+func (s State) IsFailure() bool { return s.Status == Failed || s.Status == Cancelled }
 
 // HasKnownStatus reports whether the status is one that the protocol has.
 func (s State) HasKnownStatus() bool {
