@@ -45,13 +45,22 @@ func callTool(ctx context.Context, x *pool.Exchange, params *mcp.CallToolParams)
 	}
 	request := mcp.Params(params)
 	if support := supportOf(ctx, x, params.Name); support == task.Required || support == task.Optional && x.Call.AsTask {
-		request = task.ToolCall{CallToolParams: params}
+		request = task.ToolCall{CallToolParams: params, TTL: ampleLifetime(ctx, x)}
 	}
 	res, err := makeRounds(ctx, x, request)
 	if !x.HasBegun() && mayBeAboutTasks(res, err) {
 		c.ForgetTaskSupport() // the tool may have changed without a word
 	}
 	return res, err
+}
+
+// ampleLifetime returns how long the server should keep a task. Some stop it then.
+func ampleLifetime(ctx context.Context, x *pool.Exchange) time.Duration {
+	lifetime := max(defaultLifetime, x.Call.Timer().Limit())
+	if deadline, ok := ctx.Deadline(); ok {
+		lifetime = time.Until(deadline)
+	}
+	return max(lifetime, lifetime+time.Minute) // the sum may overflow
 }
 
 // supportOf returns whether a tool can be called as a task, if that is known in good time.

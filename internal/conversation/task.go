@@ -24,6 +24,9 @@ const (
 	shortestPace = 100 * time.Millisecond
 	longestPace  = 30 * time.Second
 
+	// defaultLifetime stands for the ttl of a task that has none.
+	defaultLifetime = 24 * time.Hour
+
 	// A request that has no answer after this long is made again.
 	patience = 15 * time.Second
 
@@ -39,8 +42,10 @@ type follower struct {
 	handle *task.Handle
 	meta   mcp.Meta // of the tool call, which each request repeats
 
-	latest task.State
-	asked  map[string]bool // the keys of the questions that have gone to a handler
+	started  time.Time
+	lifetime time.Duration
+	latest   task.State
+	asked    map[string]bool // the keys of the questions that have gone to a handler
 }
 
 // followTask polls the task that a tool call has started until it is over, and returns its
@@ -50,7 +55,7 @@ func followTask(ctx context.Context, x *pool.Exchange, params mcp.Params, handle
 		return nil, fault.New(fault.Other, "the server has started a task, which only CallTool, Call and Bind can follow")
 	}
 	x.SetTask(handle.TaskID)
-	f := &follower{x: x, handle: handle, meta: maps.Clone(params.GetMeta()), asked: map[string]bool{}}
+	f := &follower{x: x, handle: handle, meta: maps.Clone(params.GetMeta()), started: time.Now(), lifetime: defaultLifetime, asked: map[string]bool{}}
 	delete(f.meta, "progressToken")
 	f.record(handle.State)
 	ctx, cancel := context.WithCancel(ctx)
@@ -133,7 +138,6 @@ func (f *follower) poll(ctx context.Context) error {
 		case next.CreatedAt != "" && f.latest.CreatedAt != "" && next.CreatedAt != f.latest.CreatedAt && f.x.HasMoved():
 			return fmt.Errorf("%w, and has given its ID to another", errForgotten)
 		default:
-			f.x.Call.Timer().Restart()
 			f.record(next)
 			return nil
 		}
@@ -148,12 +152,20 @@ func (f *follower) makesSense(s task.State) bool {
 	return (s.TaskID == f.handle.TaskID || s.TaskID == "") && s.HasKnownStatus()
 }
 
+// record takes note of a new state. That restarts the call's timeout while the task is within
+// its lifetime. After that only a change does, since a task whose worker has died says
+// "working" for ever.
 func (f *follower) record(next task.State) {
-	if f.x.Call.Progress != nil && next.StatusMessage != "" && next.StatusMessage != f.latest.StatusMessage {
-		f.x.Call.Progress.PushMessage(next.StatusMessage)
-	}
 	if f.latest.IsFailure() { // whatever the server says later
 		next.Status, next.StatusMessage = f.latest.Status, cmp.Or(next.StatusMessage, f.latest.StatusMessage)
+	}
+	f.lifetime = cmp.Or(next.Lifetime(), f.lifetime)
+	hasNewMessage := next.StatusMessage != f.latest.StatusMessage
+	if hasNewMessage || next.Status != f.latest.Status || time.Since(f.started) < f.lifetime {
+		f.x.Call.Timer().Restart()
+	}
+	if progress := f.x.Call.Progress; progress != nil && hasNewMessage && next.StatusMessage != "" {
+		progress.PushMessage(next.StatusMessage)
 	}
 	f.latest = next
 }

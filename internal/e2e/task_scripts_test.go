@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"slices"
@@ -182,6 +183,57 @@ func TestSlowPaceLeavesTimeForAShortTimeout(t *testing.T) {
 		})
 }
 
+func TestTaskThatSaysWorkingForEverEndsAfterItsLifetime(t *testing.T) {
+	for ttl, lifetime := range map[string]time.Duration{
+		`"ttl":300000`: 5 * time.Minute, `"ttlMs":300000`: 5 * time.Minute, `"ttl":null`: 24 * time.Hour, `"ttl":"long"`: 24 * time.Hour,
+	} {
+		t.Run(ttl, func(t *testing.T) {
+			taskScript{"tools/call": result(olderHandle), "tasks/get": taskIs("working", ttl, `"pollInterval":30000`)}.play(t,
+				func(t *testing.T, entry cm.ServerEntry, j ts.Journal) {
+					start := time.Now()
+					err := callErr(t.Context(), serve(t, entry), "work", ts.Args{}, cm.WithTimeout(90*time.Second))
+					requireClass(t, err, cm.ErrOutcomeUnknown, "had not finished", "WithTimeout")
+					assert.WithinRange(t, time.Now(), start.Add(lifetime), start.Add(lifetime+90*time.Second))
+					synctest.Wait()
+					assert.Equal(t, 1, j.Count("tasks/cancel"))
+				})
+		})
+	}
+}
+
+func TestTaskThatKeepsChangingOutlivesItsLifetime(t *testing.T) {
+	var polls atomic.Int64
+	taskScript{"tools/call": result(olderHandle), "tasks/result": result(doneResult), "tasks/get": func(m *ts.Message) {
+		if n := polls.Add(1); n < 300 {
+			taskIs("working", `"ttl":2000`, fmt.Sprintf(`"statusMessage":"step %d"`, n/50))(m)
+		} else {
+			taskIs("completed")(m)
+		}
+	}}.play(t, func(t *testing.T, entry cm.ServerEntry, _ ts.Journal) {
+		require.NoError(t, callErr(t.Context(), serve(t, entry), "work", ts.Args{}))
+	})
+}
+
+func TestRequestForATaskAsksForALifetimeThatOutlastsTheCall(t *testing.T) {
+	taskScript{"tools/list": result(requiresTask), "tools/call": func(m *ts.Message) {
+		var sent struct {
+			Params struct{ Task struct{ TTL int64 } }
+		}
+		_ = json.Unmarshal([]byte(m.JSON), &sent)
+		m.Result(fmt.Sprintf(`{"content":[{"type":"text","text":"%v"}]}`, time.Duration(sent.Params.Task.TTL)*time.Millisecond))
+	}}.play(t, func(t *testing.T, entry cm.ServerEntry, _ ts.Journal) {
+		m := serve(t, entry)
+		asked := func(ctx context.Context, timeout time.Duration) string {
+			ttl, err := call(ctx, m, "work", ts.Args{}, cm.WithTimeout(timeout))
+			require.NoError(t, err)
+			return ttl
+		}
+		limited, cancel := context.WithTimeout(t.Context(), time.Hour)
+		defer cancel()
+		assert.Equal(t, []string{"24h1m0s", "72h1m0s", "1h1m0s"}, []string{asked(t.Context(), 0), asked(t.Context(), 72*time.Hour), asked(limited, 0)})
+	})
+}
+
 func TestNewStatusMessageReachesWithProgress(t *testing.T) {
 	says := func(text string) func(*ts.Message) { return taskIs("working", `"statusMessage":"`+text+`"`) }
 	withProgress := func(m *ts.Message) {
@@ -228,7 +280,7 @@ func TestToolIsCalledAsATaskOnlyIfThatIsWantedOrRequired(t *testing.T) {
 					m.Result(`{"tools":[{"name":"work","inputSchema":{"type":"object"},"execution":{"taskSupport":"` + tc.support + `"}}]}`)
 				},
 				"tools/call": func(m *ts.Message) {
-					if strings.Contains(m.JSON, `"task":{}`) {
+					if strings.Contains(m.JSON, `"task":{`) {
 						got = append(got, "task")
 						m.Result(olderHandle)
 					} else {

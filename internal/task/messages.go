@@ -7,9 +7,12 @@ package task
 
 import (
 	"encoding/json"
+	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
+	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -42,11 +45,14 @@ const (
 )
 
 // A ToolCall is a tool call on 2025-11-25 that asks for a task.
-type ToolCall struct{ *mcp.CallToolParams }
+type ToolCall struct {
+	*mcp.CallToolParams
+	TTL time.Duration // after which the server may drop the task and its result
+}
 
 // AddTo returns the encoded params of the plain call, with the request for a task.
-func (ToolCall) AddTo(params []byte) []byte {
-	return slices.Concat([]byte(`{"task":{},`), params[1:])
+func (c ToolCall) AddTo(params []byte) []byte {
+	return slices.Concat(fmt.Appendf(nil, `{"task":{"ttl":%d},`, c.TTL.Milliseconds()), params[1:])
 }
 
 // A Reply is the result of a request about a task, as it came.
@@ -73,10 +79,25 @@ type State struct {
 	PollInterval   *float64 `json:"pollInterval"`
 	PollIntervalMs *float64 `json:"pollIntervalMs"`
 
+	// How long the server keeps the task, in milliseconds. See [State.Lifetime].
+	TTL   json.RawMessage `json:"ttl"`
+	TTLMs json.RawMessage `json:"ttlMs"`
+
 	// Only the extension has these.
 	InputRequests mcp.InputRequestMap `json:"inputRequests"`
 	Result        json.RawMessage     `json:"result"`
 	Error         *jsonrpc.Error      `json:"error"`
+}
+
+// Lifetime returns how long the server keeps the task from its start, or zero if it does not say.
+func (s State) Lifetime() time.Duration {
+	const century = 100 * 365 * 24 * time.Hour // which a Duration can hold
+	for _, ttl := range [...]json.RawMessage{s.TTLMs, s.TTL} {
+		if ms, err := strconv.ParseFloat(string(ttl), 64); err == nil && ms > 0 {
+			return time.Duration(min(ms*float64(time.Millisecond), float64(century)))
+		}
+	}
+	return 0
 }
 
 // IsOver reports whether the task has reached its last status.

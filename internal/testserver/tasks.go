@@ -81,7 +81,7 @@ func (v *Visit) hasKnownSession() bool {
 func (t *Tasks) answer(v *Visit) string {
 	isExtension, id := v.Request.Header.Get("Mcp-Method") != "", v.Params.TaskID
 	if v.Method == "tools/call" {
-		if !bytes.Contains(v.Body, []byte(`"task":{}`)) && !bytes.Contains(v.Body, []byte(`"io.modelcontextprotocol/tasks":{}`)) {
+		if !bytes.Contains(v.Body, []byte(`"task":{`)) && !bytes.Contains(v.Body, []byte(`"io.modelcontextprotocol/tasks":{}`)) {
 			return `"error":{"code":-32601,"message":"this tool must be called as a task"}`
 		}
 		n := v.Params.Arguments.N
