@@ -30,8 +30,7 @@ const (
 	// A request that has no answer after this long is made again.
 	patience = 15 * time.Second
 
-	maxUnusablePolls = 8      // in a row
-	maxQuestions     = 10_000 // of one task, whose keys must be remembered
+	maxUnusablePolls = 8 // in a row
 )
 
 var errForgotten = errors.New("the server has forgotten the task")
@@ -42,10 +41,10 @@ type follower struct {
 	handle *task.Handle
 	meta   mcp.Meta // of the tool call, which each request repeats
 
-	started  time.Time
-	lifetime time.Duration
-	latest   task.State
-	asked    map[string]bool // the keys of the questions that have gone to a handler
+	started   time.Time
+	lifetime  time.Duration
+	latest    task.State
+	questions questions
 }
 
 // followTask polls the task that a tool call has started until it is over, and returns its
@@ -55,7 +54,8 @@ func followTask(ctx context.Context, x *pool.Exchange, params mcp.Params, handle
 		return nil, fault.New(fault.Other, "the server has started a task, which only CallTool, Call and Bind can follow")
 	}
 	x.SetTask(handle.TaskID)
-	f := &follower{x: x, handle: handle, meta: maps.Clone(params.GetMeta()), started: time.Now(), lifetime: defaultLifetime, asked: map[string]bool{}}
+	f := &follower{x: x, handle: handle, meta: maps.Clone(params.GetMeta()), started: time.Now(), lifetime: defaultLifetime}
+	f.questions = questions{task: f, answered: make(chan outcome)}
 	delete(f.meta, "progressToken")
 	f.record(handle.State)
 	ctx, cancel := context.WithCancel(ctx)
@@ -70,38 +70,28 @@ func followTask(ctx context.Context, x *pool.Exchange, params mcp.Params, handle
 	return nil, f.explain(ctx, fault.Of(err))
 }
 
-// An outcome is how the answering of a task's questions ended.
-type outcome struct {
-	result json.RawMessage // the task's, if that came with it
-	err    error
-}
-
 func (f *follower) run(ctx context.Context) (mcp.Result, error) {
-	var answering <-chan outcome // nil unless questions are being answered
-	var answered outcome
 	for !f.latest.IsOver() {
-		if f.latest.Status == task.InputRequired && answering == nil {
-			if answered.err != nil { // and the task has not gone on without the answer
-				return nil, answered.err
-			}
-			answering = f.startAnswering(ctx)
+		if err := f.questions.update(ctx, f.latest); err != nil {
+			return nil, err
 		}
+		var answered outcome
 		select {
-		case answered = <-answering:
-			if answered.result != nil { // which may hide a failure
-				if err := f.poll(ctx); err != nil {
-					return nil, err
-				}
-				return f.finish(answered.result)
+		case answered = <-f.questions.answered:
+			f.questions.isFetching = false
+			if answered.result == nil {
+				wait.Sleep(ctx, shortestPace)
 			}
-			answering = nil
-			wait.Sleep(ctx, shortestPace)
 		case <-time.After(f.pace(ctx)):
-			answered = outcome{}
 		case <-ctx.Done():
 		}
-		if err := f.poll(ctx); err != nil {
+		switch err := f.poll(ctx); {
+		case err != nil:
 			return nil, err
+		case answered.result != nil: // only the poll could tell whether it hides a failure
+			return f.finish(answered.result)
+		case answered.err != nil && answered.isStillAsked(f.latest):
+			return nil, answered.err
 		}
 	}
 	result, err := f.collect(ctx)
@@ -168,42 +158,6 @@ func (f *follower) record(next task.State) {
 		progress.PushMessage(next.StatusMessage)
 	}
 	f.latest = next
-}
-
-// startAnswering lets the task's new questions be answered while the polls go on, so that the
-// end of the task ends the questions too. It returns nil if there are none.
-func (f *follower) startAnswering(ctx context.Context) <-chan outcome {
-	done := make(chan outcome, 1)
-	if !f.handle.IsExtension {
-		// The server asks while this request is open, and answers it when the task is over.
-		f.x.Client().Link.Go(func() {
-			req := f.newRequest(task.MethodResult, nil)
-			req.Patience = 0
-			result, err := f.send(ctx, req)
-			done <- outcome{result, err}
-		})
-		return done
-	}
-	questions := f.latest.InputRequests
-	maps.DeleteFunc(questions, func(key string, _ mcp.InputRequest) bool { return f.asked[key] })
-	for key := range questions {
-		f.asked[key] = true
-	}
-	switch {
-	case len(questions) == 0:
-		return nil
-	case len(f.asked) > maxQuestions:
-		done <- outcome{err: fmt.Errorf("it has asked more than %d questions", maxQuestions)}
-		return done
-	}
-	f.x.Client().Link.Go(func() {
-		answers, err := ask(ctx, f.x, questions)
-		if err == nil {
-			_, err = f.send(ctx, f.newRequest(task.MethodUpdate, answers))
-		}
-		done <- outcome{err: err}
-	})
-	return done
 }
 
 // newRequest is called concurrently, so it reads nothing that changes.

@@ -424,6 +424,43 @@ func TestEndOfATaskEndsItsQuestion(t *testing.T) {
 		})
 }
 
+func TestQuestionThatATaskDropsEndsAndItsNextIsAsked(t *testing.T) {
+	for _, secondKey := range []string{"second", "q"} {
+		t.Run(secondKey, func(t *testing.T) {
+			var update atomic.Value
+			first := taskIs("input_required", `"inputRequests":{"q":`+taskQuestion+`}`)
+			second := taskIs("input_required", `"inputRequests":{"`+secondKey+`":`+strings.Replace(taskQuestion, "who?", "who else?", 1)+`}`)
+			taskScript{
+				"tools/call": result(extensionHandle),
+				"tasks/get": inTurn(first, first, func(m *ts.Message) {
+					if update.Load() == nil {
+						second(m)
+					} else {
+						taskIs("completed", `"result":`+doneResult)(m)
+					}
+				}),
+				"tasks/update": func(m *ts.Message) {
+					update.Store(m.JSON)
+					m.Result(`{}`)
+				},
+			}.play(t, func(t *testing.T, entry cm.ServerEntry, j ts.Journal) {
+				ended := make(chan struct{})
+				m := serve(t, answering(entry, func(ctx context.Context, req *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
+					if req.Params.Message == "who?" {
+						<-ctx.Done()
+						close(ended)
+					}
+					<-ended
+					return nameIs(req.Params.Message), nil
+				}))
+				require.NoError(t, callErr(t.Context(), m, "work", ts.Args{}))
+				assert.Contains(t, update.Load(), `"inputResponses":{"`+secondKey+`":{"action":"accept","content":{"name":"who else?"}}}`)
+				assert.Equal(t, 1, j.Count("tasks/update"))
+			})
+		})
+	}
+}
+
 // Over stdio, only the tag of a question says whose it is.
 func TestTaggedQuestionReachesTheCallerOfItsTask(t *testing.T) {
 	t.Parallel()
