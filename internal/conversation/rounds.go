@@ -2,6 +2,7 @@ package conversation
 
 import (
 	"context"
+	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -13,8 +14,13 @@ import (
 )
 
 const (
-	maxRounds      = 10
-	maxEmptyRounds = 3 // in which a busy server asks for nothing, and only puts the call off
+	maxQuestionRounds = 10
+	// A result with neither a question nor a state asks for the very same request again.
+	maxEmptyRounds = 3
+
+	// A result with only a state puts the call off, as while the user is on a sign-in page.
+	longestRoundPause = time.Second
+	maxRoundsPutOff   = 600 // in a row, which take about ten minutes; only for a call with no deadline
 )
 
 // makeRounds makes a request, and repeats it with the user's answers for as long as
@@ -24,7 +30,7 @@ const (
 // inputRequests, even a finished one. That would run a tool twice.
 func makeRounds(ctx context.Context, x *pool.Exchange, params mcp.Params) (mcp.Result, error) {
 	res, err := x.SendFirst(ctx, params)
-	for round, empty := 1, 0; err == nil; round++ {
+	for count := new(roundCount); err == nil; {
 		if handle, ok := res.(*task.Handle); ok {
 			x.Begin()
 			return followTask(ctx, x, params, handle)
@@ -34,18 +40,38 @@ func makeRounds(ctx context.Context, x *pool.Exchange, params mcp.Params) (mcp.R
 			return res, nil
 		}
 		x.Begin()
-		if len(questions) == 0 && state == "" {
-			empty++
+		pause, mayGoOn := count.next(len(questions) > 0, state != "", x.HasDeadline())
+		if !mayGoOn {
+			return nil, fault.New(fault.Other, "the server still asks for another round after %d", count.all)
 		}
-		if round == maxRounds || empty == maxEmptyRounds {
-			return nil, fault.New(fault.Other, "the server still asks for another round after %d", round)
+		answers := mcp.InputResponseMap{}
+		if len(questions) == 0 {
+			wait.Sleep(ctx, pause)
+		} else if answers, err = ask(ctx, x, questions); err != nil {
+			return nil, err
 		}
-		var answers mcp.InputResponseMap
-		if answers, err = ask(ctx, x, questions); err == nil {
-			res, err = x.Send(ctx, pool.Later{Method: x.Method(), Params: withAnswers(params, answers, state)})
-		}
+		res, err = x.Send(ctx, pool.Later{Method: x.Method(), Params: withAnswers(params, answers, state)})
 	}
 	return nil, err
+}
+
+// A roundCount counts the results that have asked for another round.
+type roundCount struct {
+	all, withQuestions, empty int
+	putOff                    int // since the last question
+}
+
+// next counts a result. It returns the pause before the next round, and whether there may be one.
+func (n *roundCount) next(hasQuestions, hasState, hasDeadline bool) (pause time.Duration, mayGoOn bool) {
+	n.all++
+	if hasQuestions {
+		n.withQuestions, n.putOff = n.withQuestions+1, 0
+		return 0, n.withQuestions < maxQuestionRounds
+	}
+	if n.putOff++; !hasState {
+		n.empty++
+	}
+	return wait.Backoff(n.putOff, longestRoundPause, 0), n.empty < maxEmptyRounds && (hasDeadline || n.putOff < maxRoundsPutOff)
 }
 
 // ask puts questions to the user's handlers. It returns when ctx ends, even if they do not.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -155,4 +156,37 @@ func TestRoundThatIsSentAgainDoesNotAskAgainForALoginThatWasDeclined(t *testing.
 		requireClass(t, recordAfterAsking(t.Context(), w.serveAsked(t), 1), cm.ErrOutcomeUnknown, "the user said no")
 		assert.Equal(t, 1, w.j.Count("login"))
 	})
+}
+
+func TestRoundsThatAskNothingArePacedUntilTheDeadline(t *testing.T) {
+	for name, tc := range map[string]struct {
+		busy, timeout, took time.Duration
+		works               bool
+	}{
+		"a second":             {time.Second, 0, 2 * time.Second, true},
+		"half an hour":         {30 * time.Minute, time.Hour, 30*time.Minute + time.Second, true},
+		"for ever":             {time.Hour, 0, time.Minute, false},
+		"for ever, no timeout": {time.Hour, -1, 10 * time.Minute, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inFakeTime(t, statelessVersion, nil, func(t *testing.T, w fakeWeb) {
+				var rounds atomic.Int64
+				start := time.Now()
+				w.OnTool("record", func(v *ts.Visit) {
+					if rounds.Add(1); time.Since(start) < tc.busy {
+						v.Reply(200, jsonType, `{"jsonrpc":"2.0","id":$ID,"result":{"resultType":"input_required","requestState":"signing in"}}`)
+					} else {
+						v.Pass()
+					}
+				})
+				if err := callErr(t.Context(), serve(t, w.entry), "record", ts.Args{}, cm.WithTimeout(tc.timeout)); tc.works {
+					require.NoError(t, err)
+				} else {
+					requireClass(t, err, cm.ErrOutcomeUnknown)
+				}
+				assert.LessOrEqual(t, time.Since(start), tc.took)
+				assert.Less(t, float64(rounds.Load()), 5+1.25*time.Since(start).Seconds())
+			})
+		})
+	}
 }

@@ -87,6 +87,9 @@ func (x *Exchange) mayStillRun(err error) bool {
 // Method returns the method of the call's first request.
 func (x *Exchange) Method() string { return x.first.Method }
 
+// HasDeadline reports whether a deadline or a timeout will end the call.
+func (x *Exchange) HasDeadline() bool { return x.first.HasDeadline }
+
 // Client returns the session that the call is on, or was last on.
 func (x *Exchange) Client() *client.Client { return x.route.Load().client }
 
