@@ -12,6 +12,9 @@ import (
 
 // A Call is a call that is running, on one session at a time.
 type Call struct {
+	// TaskNews gets a value when the server says that the call's task is over, or needs input.
+	TaskNews chan struct{}
+
 	ctx    context.Context
 	header http.Header // of its caller's identity
 	isTool bool
@@ -29,13 +32,14 @@ type Call struct {
 	place     *list.Element
 	number    uint64 // how many calls the Tracker had been given before it
 	task      string
+	strayNews uint64        // the Tracker's count when the call began
 	release   func()        // set while a question that only may be its own is waiting
 	timeSpent time.Duration // on such questions
 }
 
 // NewCall returns a call that is made with ctx and header. End must be called on it.
 func NewCall(ctx context.Context, header http.Header, isTool bool, timer *wait.Timer) *Call {
-	c := &Call{ctx: ctx, header: header, isTool: isTool, timer: timer}
+	c := &Call{TaskNews: make(chan struct{}, 1), ctx: ctx, header: header, isTool: isTool, timer: timer}
 	c.life, c.end = context.WithCancel(context.Background())
 	return c
 }

@@ -5,6 +5,8 @@ import (
 	"context"
 	"sync"
 	"time"
+
+	"github.com/mcp-suite/clientmanager/internal/wait"
 )
 
 // A Tracker knows the calls that are running on one session, and the questions that may
@@ -22,6 +24,7 @@ type Tracker struct {
 	lastHeld      *list.Element // among those; nil if none is held
 	open          list.List     // of *question, the oldest first
 	byTask        map[string]*Call
+	strayNews     uint64    // how often there was news of a task that no call was known to have
 	doubtfulUntil time.Time // until then, the server may be at work on a call that has ended here
 }
 
@@ -35,7 +38,7 @@ type question struct {
 func (t *Tracker) Add(c *Call) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	c.place, c.number = t.running.PushBack(c), t.added
+	c.place, c.number, c.strayNews = t.running.PushBack(c), t.added, t.strayNews
 	t.added++
 	t.indexTaskLocked(c)
 }
@@ -46,6 +49,20 @@ func (t *Tracker) SetTask(c *Call, id string) {
 	defer t.mu.Unlock()
 	c.task = id
 	t.indexTaskLocked(c)
+	if c.strayNews != t.strayNews { // it may have overtaken the handle
+		wait.Signal(c.TaskNews)
+	}
+}
+
+// Announce passes on that the task with the given ID is over, or needs input.
+func (t *Tracker) Announce(id string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if c := t.byTask[id]; c != nil {
+		wait.Signal(c.TaskNews)
+	} else {
+		t.strayNews++
+	}
 }
 
 func (t *Tracker) indexTaskLocked(c *Call) {

@@ -56,6 +56,10 @@ func (c *Client) HandleMessage(msg *jsonrpc.Request, from *transport.Attempt) {
 	case notificationReaders[msg.Method] != nil:
 		c.observe(msg.Method, msg.Params)
 		c.enqueue(notification{msg.Method, msg.Params, c.ctx}, from)
+	default:
+		if id, isNews := task.IsNews(msg.Method, msg.Params); isNews {
+			c.Calls.Announce(id)
+		}
 	}
 }
 

@@ -47,6 +47,9 @@ func (c *Client) DeclaringTasks(params mcp.Params) mcp.Params {
 	return params
 }
 
+// HasTasks reports whether the server offers tasks of either form on this session.
+func (c *Client) HasTasks() bool { return c.tasks.perTool || c.tasks.capabilities != nil }
+
 // HasTasksPerTool reports whether the server has the tasks of 2025-11-25.
 func (c *Client) HasTasksPerTool() bool { return c.tasks.perTool }
 

@@ -39,6 +39,7 @@ var errForgotten = errors.New("the server has forgotten the task")
 type follower struct {
 	x      *pool.Exchange
 	handle *task.Handle
+	news   <-chan struct{}
 	meta   mcp.Meta // of the tool call, which each request repeats
 
 	started   time.Time
@@ -53,8 +54,7 @@ func followTask(ctx context.Context, x *pool.Exchange, params mcp.Params, handle
 	if x.Call.IsDirect() {
 		return nil, fault.New(fault.Other, "the server has started a task, which only CallTool, Call and Bind can follow")
 	}
-	x.SetTask(handle.TaskID)
-	f := &follower{x: x, handle: handle, meta: maps.Clone(params.GetMeta()), started: time.Now(), lifetime: defaultLifetime}
+	f := &follower{x: x, handle: handle, news: x.SetTask(handle.TaskID), meta: maps.Clone(params.GetMeta()), started: time.Now(), lifetime: defaultLifetime}
 	f.questions = questions{task: f, answered: make(chan outcome)}
 	delete(f.meta, "progressToken")
 	f.record(handle.State)
@@ -71,6 +71,7 @@ func followTask(ctx context.Context, x *pool.Exchange, params mcp.Params, handle
 }
 
 func (f *follower) run(ctx context.Context) (mcp.Result, error) {
+	var lastPoll time.Time
 	for !f.latest.IsOver() {
 		if err := f.questions.update(ctx, f.latest); err != nil {
 			return nil, err
@@ -82,9 +83,12 @@ func (f *follower) run(ctx context.Context) (mcp.Result, error) {
 			if answered.result == nil {
 				wait.Sleep(ctx, shortestPace)
 			}
+		case <-f.news:
+			wait.Sleep(ctx, shortestPace-time.Since(lastPoll))
 		case <-time.After(f.pace(ctx)):
 		case <-ctx.Done():
 		}
+		lastPoll = time.Now()
 		switch err := f.poll(ctx); {
 		case err != nil:
 			return nil, err

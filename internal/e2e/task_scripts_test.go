@@ -175,6 +175,41 @@ func TestPaceOfPollsIsTheServersWithinBounds(t *testing.T) {
 	}
 }
 
+func TestNewsOfATaskCutsThePauseShort(t *testing.T) {
+	const news = `{"jsonrpc":"2.0","method":"notifications/tasks/status","params":{"taskId":"1","status":"completed"}}`
+	const handle = `{"task":{"taskId":"1","status":"working","pollInterval":5000}}`
+	for name, tc := range map[string]struct {
+		start func(*ts.Message)
+		took  time.Duration
+	}{
+		"after the handle":  {func(m *ts.Message) { m.Result(handle); time.Sleep(50 * time.Millisecond); m.Send(news) }, 50 * time.Millisecond},
+		"before the handle": {func(m *ts.Message) { m.Send(news); m.Result(handle) }, 0},
+		"none":              {result(handle), 5 * time.Second},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				script := taskScript{"tools/call": tc.start, "tasks/get": taskIs("completed"), "tasks/result": result(doneResult)}
+				start := time.Now()
+				require.NoError(t, callErr(t.Context(), serve(t, cm.ServerEntry{Name: "s", Dial: script.responder("").Dial}), "work", ts.Args{}))
+				assert.Equal(t, tc.took, time.Since(start))
+			})
+		})
+	}
+}
+
+func TestFloodOfNewsIsNoFloodOfPolls(t *testing.T) {
+	const news = `{"jsonrpc":"2.0","method":"notifications/tasks/status","params":{"taskId":"1","status":"input_required"}}`
+	withNews := func(answer func(*ts.Message)) func(*ts.Message) {
+		return func(m *ts.Message) { m.Send(news); answer(m) }
+	}
+	taskScript{"tools/call": withNews(result(olderHandle)), "tasks/get": withNews(taskIs("working"))}.play(t, func(t *testing.T, entry cm.ServerEntry, j ts.Journal) {
+		ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
+		defer cancel()
+		require.Error(t, callErr(ctx, serve(t, entry), "work", ts.Args{}))
+		assert.InDelta(t, 100, j.Count("tasks/get"), 1)
+	})
+}
+
 func TestSlowPaceLeavesTimeForAShortTimeout(t *testing.T) {
 	slow := taskIs("working", `"pollIntervalMs":20000`)
 	taskScript{"tools/call": result(extensionHandle), "tasks/get": inTurn(slow, slow, slow, slow, taskIs("completed", `"result":`+doneResult))}.play(t,

@@ -58,7 +58,7 @@ func (a *attempt) Run(ctx context.Context, first *transport.Attempt, params mcp.
 	c, on := a.call, a.route.client
 	x := &Exchange{Call: c, first: first, start: &a.route, lease: &c.lease}
 	x.route.Store(x.start)
-	if on.RunsUserCode() {
+	if on.RunsUserCode() || on.HasTasks() {
 		x.Cause = cause.NewCall(ctx, first.Header, first.Method == transport.MethodCallTool, first.Timer)
 		first.Call = x.Cause
 		on.Calls.Add(x.Cause)
@@ -104,11 +104,14 @@ func (x *Exchange) HideSecrets(text string) string {
 	return x.Client().Link.Secrets.With(x.first.Header).Hide(text)
 }
 
-// SetTask records the ID of the task that the server has made of the call.
-func (x *Exchange) SetTask(id string) {
-	if x.Cause != nil {
-		x.Client().Calls.SetTask(x.Cause, id)
+// SetTask records the ID of the task that the server has made of the call. The channel gets
+// a value when the server says that the task is over, or needs input.
+func (x *Exchange) SetTask(id string) (news <-chan struct{}) {
+	if x.Cause == nil {
+		return nil
 	}
+	x.Client().Calls.SetTask(x.Cause, id)
+	return x.Cause.TaskNews
 }
 
 // SendFirst sends the call's first request, once. If that fails, the Pool may make

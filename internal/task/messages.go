@@ -191,6 +191,15 @@ func ReadSupport(page []byte, byTool map[string]Support) {
 	}
 }
 
+// IsNews reports whether a notification says that a task has stopped working, and which task.
+// Each form has a method of its own for that.
+func IsNews(method string, params []byte) (id string, isNews bool) {
+	if method != "notifications/tasks/status" && method != "notifications/tasks" {
+		return "", false
+	}
+	return wire.Text(member(params, "taskId")), wire.Text(member(params, "status")) != Working
+}
+
 // Related returns the ID of the task that the params of a message belong to, or "".
 func Related(params []byte) string { return wire.Text(member(params, "_meta", RelatedKey, "taskId")) }
 

@@ -13,6 +13,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
 // A Responder is a server written by hand, for replies that the SDK would never
@@ -144,6 +146,13 @@ func (r Responder) SSEHandler() http.Handler {
 			}
 		}
 	})
+}
+
+// Dial serves a pipe in memory, and is a ServerEntry's function of that name.
+func (r Responder) Dial(context.Context) (mcp.Transport, error) {
+	client, server := net.Pipe()
+	go r.serveLines(server)
+	return &mcp.IOTransport{Reader: client, Writer: client}, nil
 }
 
 const relayVariable = "CLIENTMANAGER_TEST_RELAY"
