@@ -33,7 +33,8 @@ type taskOffer struct {
 
 func (c *Client) noteTaskExtension() {
 	_, offered := c.Capabilities().Extensions[task.Extension]
-	if offered && c.stateless.Load() && !c.LeavesInputToCaller() {
+	_, isOpaque := c.carrier.(sdkCarrier) // the SDK would take a handle for an empty result
+	if offered && c.stateless.Load() && !c.LeavesInputToCaller() && !isOpaque {
 		c.tasks.capabilities = task.Declare(c.meta[mcp.MetaKeyClientCapabilities])
 	}
 }

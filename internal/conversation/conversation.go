@@ -6,6 +6,7 @@ package conversation
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 	"time"
 
@@ -17,6 +18,7 @@ import (
 	"github.com/mcp-suite/clientmanager/internal/pool"
 	"github.com/mcp-suite/clientmanager/internal/shape"
 	"github.com/mcp-suite/clientmanager/internal/task"
+	"github.com/mcp-suite/clientmanager/internal/transport"
 	"github.com/mcp-suite/clientmanager/internal/wait"
 )
 
@@ -40,18 +42,36 @@ func Run(ctx context.Context, x *pool.Exchange, params mcp.Params) (mcp.Result, 
 // a tool that requires a task, but some run it, so a failed call is never repeated as one.
 func callTool(ctx context.Context, x *pool.Exchange, params *mcp.CallToolParams) (mcp.Result, error) {
 	c := x.Client()
-	if !c.HasTasksPerTool() {
-		return makeRounds(ctx, x, c.DeclaringTasks(params))
-	}
-	request := mcp.Params(params)
-	if support := supportOf(ctx, x, params.Name); support == task.Required || support == task.Optional && x.Call.AsTask {
-		request = task.ToolCall{CallToolParams: params, TTL: ampleLifetime(ctx, x)}
+	request := c.DeclaringTasks(params)
+	if c.HasTasksPerTool() {
+		if support := supportOf(ctx, x, params.Name); support == task.Required || support == task.Optional && x.Call.AsTask {
+			request = task.ToolCall{CallToolParams: params, TTL: ampleLifetime(ctx, x)}
+		}
 	}
 	res, err := makeRounds(ctx, x, request)
-	if !x.HasBegun() && mayBeAboutTasks(res, err) {
+	switch {
+	case x.HasBegun():
+	case c.HasTasksPerTool() && (speaksOfTasks(res, err) || errors.Is(err, errUnknownMethod)):
 		c.ForgetTaskSupport() // the tool may have changed without a word
+	case x.Call.AsTask && !c.HasTasks() && speaksOfTasks(res, err):
+		return withRemedy(c.Version(), res, err)
 	}
 	return res, err
+}
+
+// withRemedy adds to a failure that the server may have tasks on another protocol.
+func withRemedy(version string, res mcp.Result, err error) (mcp.Result, error) {
+	other := transport.StatelessVersion
+	if transport.IsStateless(version) {
+		other = transport.InitializeVersion
+	}
+	remedy := fmt.Sprintf("the session has no tasks on protocol %s; if the server has them on %s, set the entry's ProtocolVersion to that", version, other)
+	if err != nil {
+		return nil, fault.Of(err).Reworded("%w; %s", fault.Of(err).Err, remedy)
+	}
+	tool := res.(*mcp.CallToolResult)
+	tool.Content = append(tool.Content, &mcp.TextContent{Text: remedy})
+	return tool, nil
 }
 
 // ampleLifetime returns how long the server should keep a task. Some stop it then.
@@ -78,14 +98,14 @@ func supportOf(ctx context.Context, x *pool.Exchange, tool string) task.Support 
 	return listing.Support(tool)
 }
 
-// mayBeAboutTasks reports whether a tool call has failed as if it should have asked for a
+// speaksOfTasks reports whether a tool call has failed as if it should have asked for a
 // task, or should not have. Some servers say so in a JSON-RPC error, and some in a result.
-func mayBeAboutTasks(res mcp.Result, err error) bool {
+func speaksOfTasks(res mcp.Result, err error) bool {
 	var text string
 	if tool, ok := res.(*mcp.CallToolResult); ok && tool.IsError {
 		text = shape.FailureText(tool)
 	} else if err != nil && fault.Of(err).Kind == fault.Answered {
 		text = err.Error()
 	}
-	return strings.Contains(strings.ToLower(text), "task") || errors.Is(err, errUnknownMethod)
+	return strings.Contains(strings.ToLower(text), "task")
 }

@@ -186,11 +186,96 @@ func TestAsTaskAsksASessionlessServerForTheExtension(t *testing.T) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		w := newTaskWeb(t, statelessVersion)
-		w.entry.ProtocolVersion = ""
+		w.entry.ProtocolVersion, w.tasks.Only = "", statelessVersion
 		m := serve(t, w.entry)
 		requireWorks(t, m)
 		require.NoError(t, <-startWork(t.Context(), m, time.Minute, cm.AsTask()))
 		assert.Zero(t, w.j.Count("tasks/result"), "only the older form has that method")
+	})
+}
+
+func TestAsTaskKeepsASessionThatOffersTasks(t *testing.T) {
+	for _, isConnected := range []bool{false, true} {
+		synctest.Test(t, func(t *testing.T) {
+			w := newTaskWeb(t, statelessVersion)
+			w.entry.ProtocolVersion, w.tasks.Only = "", initializeVersion
+			m := serve(t, w.entry)
+			if isConnected {
+				requireWorks(t, m)
+			}
+			require.NoError(t, <-startWork(t.Context(), m, time.Minute, cm.AsTask()))
+			require.NoError(t, <-startWork(t.Context(), m, time.Minute))
+			assert.Equal(t, 1, w.j.Count("connect"))
+		})
+	}
+}
+
+func TestFailureOfAsTaskOnTheWrongProtocolNamesTheRemedy(t *testing.T) {
+	eachFormOfTask(t, func(t *testing.T, w taskWeb) {
+		w.tasks.Only = map[string]string{initializeVersion: statelessVersion, statelessVersion: initializeVersion}[w.entry.ProtocolVersion]
+		m := serve(t, w.entry)
+		requireClass(t, <-startWork(t.Context(), m, time.Minute, cm.AsTask()), nil, "on "+w.tasks.Only+", set the entry's ProtocolVersion")
+		assert.ErrorContains(t, callErr(t.Context(), m, "fail", ts.Args{Text: "this needs a task"}, cm.AsTask()), "ProtocolVersion")
+		assert.EqualError(t, callErr(t.Context(), m, "fail", ts.Args{Text: "no such paper"}, cm.AsTask()), "no such paper")
+	})
+}
+
+func TestSDKsOwnHTTPTransportIsGivenNoTask(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := newTaskWeb(t, statelessVersion)
+		m := serve(t, cm.ServerEntry{Name: "s", ProtocolVersion: statelessVersion, Dial: func(context.Context) (mcp.Transport, error) {
+			return &mcp.StreamableClientTransport{Endpoint: w.URL, HTTPClient: w.Client()}, nil
+		}})
+		_, err := m.CallTool(t.Context(), "s", "work", ts.Args{})
+		assert.ErrorContains(t, err, "must be called as a task")
+	})
+}
+
+func TestTasksOfAllTheIdentitiesOutliveOneRestartAfterAnother(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const users = 4
+		w := newTaskWeb(t, initializeVersion)
+		w.entry.Identity, w.entry.Policy.MaxIdentities = notebookIdentity, users
+		m := serve(t, w.entry)
+		for n := 1; n <= 3; n++ {
+			time.AfterFunc(time.Duration(n)*time.Minute, w.Forget)
+		}
+		concurrently(2*users, func(n int) {
+			got, err := call(asUser(t, n%users), m, "work", ts.Args{N: int64(n), Text: "5m"})
+			assert.NoError(t, err)
+			assert.Equal(t, fmt.Sprint(n), got)
+		})
+		assert.Equal(t, 2*users, w.j.Count("ran"))
+	})
+}
+
+func TestCancellationOfATaskGetsThroughWhatItsPollsWould(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := newTaskWeb(t, initializeVersion)
+		var token atomic.Value
+		token.Store("ann/1")
+		w.entry.Identity = func(ctx context.Context) (cm.Identity, error) {
+			return notebookIdentity(withNotebookToken(ctx, token.Load().(string)))
+		}
+		ctx, cancel := context.WithCancel(t.Context())
+		done := startWork(ctx, serve(t, w.entry), time.Hour)
+
+		token.Store("ann/2")
+		w.Forget()
+		w.Script(func(v *ts.Visit) {
+			switch w.j.Write("request"); {
+			case bearerTokenOf(v.Request) != "ann/2":
+				v.WriteHeader(http.StatusUnauthorized)
+			case w.j.Count("request") == 1:
+				v.WriteHeader(http.StatusServiceUnavailable)
+			default:
+				v.Pass()
+			}
+		})
+		cancel()
+		requireClass(t, <-done, cm.ErrOutcomeUnknown)
+		time.Sleep(5 * time.Second)
+		assert.Equal(t, 1, w.j.Count("tasks/cancel"))
 	})
 }
 

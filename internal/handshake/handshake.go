@@ -27,6 +27,17 @@ const noLimit time.Duration = -1
 // the attempt is given up.
 type Opener func(context.Context, transport.Settings) (transport.Conn, error)
 
+// Wants says what a session is wanted for, which may decide its protocol.
+type Wants struct {
+	Listening bool // the server should be able to speak unasked
+	Tasks     bool
+}
+
+// Or returns what is wanted by w or by other.
+func (w Wants) Or(other Wants) Wants {
+	return Wants{w.Listening || other.Listening, w.Tasks || other.Tasks}
+}
+
 // A Handshake is one attempt to connect.
 type Handshake struct {
 	Open         Opener
@@ -35,14 +46,15 @@ type Handshake struct {
 	Timeout      time.Duration
 
 	Version string // the protocol version that the user asked for, or ""
-	Listens bool   // prefer a protocol on which the server can speak unasked
+	Wants   Wants
 
 	Header   http.Header        // of the identity that the session is for
 	Settings transport.Settings // for each connection to start from
 	Client   client.Config      // each try sets the Version
 
-	link        atomic.Pointer[transport.Link]
-	provisional bool
+	link         atomic.Pointer[transport.Link]
+	provisional  bool
+	upgradeTried bool
 }
 
 // Link returns the link of the latest try, or nil. The caller must close it, even
@@ -59,7 +71,8 @@ func (h *Handshake) Run(ctx context.Context) (*client.Client, error) {
 	if err != nil && h.OpenFallback != nil && mayBeOldTransport(fault.Of(err)) {
 		c, err = h.fallBack(ctx, err, patienceAfter(start))
 	}
-	if err == nil && h.Listens && h.CanUpgrade(c) {
+	if err == nil && h.ShouldUpgrade(c, h.Wants) {
+		h.upgradeTried = true
 		c, err = h.upgrade(ctx, c, patienceAfter(start))
 	}
 	if err != nil {
@@ -79,10 +92,11 @@ func (h *Handshake) ExplainWait(ctx context.Context) error {
 	return f.Reworded("waiting to connect (at %s): %w", link.Step(), f.Err)
 }
 
-// CanUpgrade reports whether the server may have no way to speak unasked on c, and
-// may have one on the stateless protocol.
-func (h *Handshake) CanUpgrade(c *client.Client) bool {
-	return h.Version == "" && c.Link.IsSessionless() && c.Version() == transport.InitializeVersion
+// ShouldUpgrade reports whether c lacks what is wanted, and the server may have it on the
+// stateless protocol. Without a session ID, a server can seldom speak unasked on the older one.
+func (h *Handshake) ShouldUpgrade(c *client.Client, wants Wants) bool {
+	isLacking := wants.Listening || wants.Tasks && !c.HasTasks()
+	return isLacking && !h.upgradeTried && h.Version == "" && c.Link.IsSessionless() && c.Version() == transport.InitializeVersion
 }
 
 // IsProvisional reports whether Run settled for an older protocol than it wanted

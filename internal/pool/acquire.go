@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/mcp-suite/clientmanager/internal/fault"
+	"github.com/mcp-suite/clientmanager/internal/handshake"
 	"github.com/mcp-suite/clientmanager/internal/wait"
 )
 
@@ -17,9 +18,9 @@ type lease struct {
 	ctx    context.Context
 	cancel context.CancelCauseFunc // of the whole call
 
-	isPing  bool
-	counts  bool // as in flight, and against MaxInFlight
-	listens bool // it needs a protocol that can bring notifications or tasks
+	isPing bool
+	counts bool // as in flight, and against MaxInFlight
+	wants  handshake.Wants
 
 	target      *Target // the one that chose the credentials
 	credentials Credentials
@@ -154,7 +155,7 @@ func (p *Pool) pickLocked(l *lease) (delay, error) {
 			}
 			return l.awaiting(p.room, "for one of the MaxIdentities sessions to be free"), nil
 		}
-		p.startSessionLocked(id, l.credentials, l.listens).promoteLocked()
+		p.startSessionLocked(id, l.credentials, l.wants).promoteLocked()
 	}
 	p.identities.use(id)
 
@@ -168,7 +169,7 @@ func (p *Pool) pickLocked(l *lease) (delay, error) {
 		return nil, nil
 	case s.recovery != nil:
 	case s.state == ready:
-		s.startRecoveryLocked((*recovery).upgrade, l.credentials, errCannotListen)
+		s.startRecoveryLocked(upgradeFor(l.wants), l.credentials, errWrongProtocol)
 	case s.state == failing:
 		s.startRecoveryLocked((*recovery).check, l.credentials, nil)
 	case s.state == stale:
@@ -185,7 +186,7 @@ func (p *Pool) pickLocked(l *lease) (delay, error) {
 }
 
 func (l *lease) wantsUpgradeOf(s *Session) bool {
-	return l.listens && !s.handshake.Listens && s.handshake.CanUpgrade(s.client)
+	return s.handshake.ShouldUpgrade(s.client, l.wants)
 }
 
 func (l *lease) awaiting(done <-chan struct{}, what string) delay {

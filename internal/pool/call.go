@@ -87,7 +87,7 @@ func (p *Pool) Call(ctx context.Context, c *Call, params mcp.Params) (mcp.Result
 		p.mu.Unlock()
 		wait.Sleep(ctx, pause)
 	}
-	c.lease.isPing, c.lease.counts, c.lease.listens = c.IsPing, true, c.AsTask
+	c.lease.isPing, c.lease.counts, c.lease.wants.Tasks = c.IsPing, true, c.AsTask
 	p.inFlight.Add(1)
 	defer p.inFlight.Add(-1)
 	return p.deliver(ctx, c, func(ctx context.Context, s *Session, a *transport.Attempt) (mcp.Result, error) {

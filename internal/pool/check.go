@@ -9,6 +9,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcp-suite/clientmanager/internal/fault"
+	"github.com/mcp-suite/clientmanager/internal/handshake"
 	"github.com/mcp-suite/clientmanager/internal/transport"
 	"github.com/mcp-suite/clientmanager/internal/wait"
 )
@@ -83,7 +84,7 @@ func (r *recovery) awaitTurn() bool {
 func (r *recovery) compare(answersPings bool) (*Session, error) {
 	s, start := r.session, time.Now()
 	test := s.listRequest()
-	next, err := r.openTrial(false)
+	next, err := r.openTrial(handshake.Wants{})
 	switch {
 	case err != nil:
 	case !answersPings && r.ask(next, new(mcp.PingParams), asCallsGo) == nil:

@@ -5,12 +5,13 @@ import (
 	"time"
 
 	"github.com/mcp-suite/clientmanager/internal/fault"
+	"github.com/mcp-suite/clientmanager/internal/handshake"
 	"github.com/mcp-suite/clientmanager/internal/wait"
 )
 
 var (
-	errAbandoned    = errors.New("the session has been retired")
-	errCannotListen = errors.New("the server cannot send notifications on its protocol")
+	errAbandoned     = errors.New("the session has been retired")
+	errWrongProtocol = errors.New("its protocol lacks notifications or tasks")
 )
 
 // A recovery looks for a session that does better than the one that it belongs to.
@@ -45,7 +46,7 @@ func (r *recovery) logVerdict(next *Session, err error) {
 	const replaced = "replaced a session with an MCP server"
 	switch log := r.session.log; {
 	case wait.IsClosed(r.session.retired):
-	case next != nil && (r.cause == errCannotListen || fault.Of(r.cause).BlamesSession): //nolint:errorlint // it is never wrapped
+	case next != nil && (r.cause == errWrongProtocol || fault.Of(r.cause).BlamesSession): //nolint:errorlint // it is never wrapped
 		log.Info(replaced, "cause", r.cause)
 	case next != nil:
 		log.Warn(replaced, "cause", r.cause)
@@ -119,14 +120,14 @@ func (s *Session) markStaleLocked(f *fault.Fault) {
 }
 
 // openTrial connects a session that no call uses yet.
-func (r *recovery) openTrial(listens bool) (*Session, error) {
+func (r *recovery) openTrial(wants handshake.Wants) (*Session, error) {
 	s := r.session
 	s.pool.mu.Lock()
 	if s.recovery != r {
 		s.pool.mu.Unlock()
 		return nil, errAbandoned
 	}
-	next := s.pool.startSessionLocked(s.identity, r.credentials, listens || s.handshake.Listens)
+	next := s.pool.startSessionLocked(s.identity, r.credentials, wants.Or(s.handshake.Wants))
 	r.trial = next
 	s.pool.mu.Unlock()
 
@@ -142,7 +143,7 @@ func (r *recovery) openTrial(listens bool) (*Session, error) {
 
 // renew is the procedure for a stale session.
 func (r *recovery) renew() (*Session, error) {
-	next, err := r.openTrial(false)
+	next, err := r.openTrial(handshake.Wants{})
 	// Some servers grant one session in their whole life, and the words may have
 	// come from one tool.
 	if err != nil && !isOutage(err) && r.askBriefly(r.session.listRequest(), time.Now()) == nil {
@@ -151,14 +152,16 @@ func (r *recovery) renew() (*Session, error) {
 	return next, err
 }
 
-// upgrade is the procedure for a session on whose protocol the server cannot send
-// notifications. It has no ID, so nothing is lost with it.
-func (r *recovery) upgrade() (*Session, error) {
-	next, err := r.openTrial(true)
-	if err == nil && next.handshake.IsProvisional() && r.session.handshake.IsProvisional() {
-		return nil, nil
+// upgradeFor returns the procedure for a session whose protocol lacks what is wanted. It has
+// no ID, so nothing is lost with it.
+func upgradeFor(wants handshake.Wants) procedure {
+	return func(r *recovery) (*Session, error) {
+		next, err := r.openTrial(wants)
+		if err == nil && next.handshake.IsProvisional() && r.session.handshake.IsProvisional() {
+			return nil, nil
+		}
+		return next, err
 	}
-	return next, err
 }
 
 // keepUpgrading tries again and again to replace a session that is on an older
@@ -169,7 +172,7 @@ func (s *Session) keepUpgrading() {
 		if s.state == ready && s.recovery == nil {
 			credentials := s.connect.credentials
 			credentials.Header = s.client.Link.Headers.Last()
-			s.startRecoveryLocked((*recovery).upgrade, credentials, errCannotListen)
+			s.startRecoveryLocked(upgradeFor(s.handshake.Wants), credentials, errWrongProtocol)
 		}
 		s.pool.mu.Unlock()
 	}

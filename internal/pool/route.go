@@ -79,7 +79,7 @@ func (x *Exchange) move(from *route) (*route, error) {
 	x.letGo(true)
 	x.Call.lease.release()
 	old, p := from.session, from.session.pool
-	l := &lease{pool: p, ctx: x.ctx, cancel: x.Call.lease.cancel, listens: old.handshake.Listens, target: old.target, credentials: from.credentials}
+	l := &lease{pool: p, ctx: x.ctx, cancel: x.Call.lease.cancel, wants: old.handshake.Wants, target: old.target, credentials: from.credentials}
 	if err := p.acquire(l); err != nil {
 		return nil, asFailedAttempt(err)
 	}

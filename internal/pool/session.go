@@ -64,14 +64,14 @@ type Session struct {
 }
 
 // startSessionLocked begins to connect a session, as a trial.
-func (p *Pool) startSessionLocked(id *identity, credentials Credentials, listens bool) *Session {
+func (p *Pool) startSessionLocked(id *identity, credentials Credentials, wants handshake.Wants) *Session {
 	s := &Session{
 		pool: p, target: p.target.Load(), identity: id, log: p.owner.Log.With("server", p.status.Server),
 		connect: newJob(credentials), calls: map[*lease]struct{}{},
 		retired: make(chan struct{}), drained: make(chan struct{}), stopped: make(chan struct{}),
 	}
 	s.ctx, s.cancel = context.WithCancelCause(p.owner.Context)
-	s.handshake = s.newHandshake(listens)
+	s.handshake = s.newHandshake(wants)
 	if p.sessions == nil {
 		p.sessions = map[*Session]struct{}{}
 	}
@@ -81,11 +81,11 @@ func (p *Pool) startSessionLocked(id *identity, credentials Credentials, listens
 	return s
 }
 
-func (s *Session) newHandshake(listens bool) *handshake.Handshake {
+func (s *Session) newHandshake(wants handshake.Wants) *handshake.Handshake {
 	t, credentials := s.target, s.connect.credentials
 	h := &handshake.Handshake{
 		Open: t.Connector.Open, ConnectsOnce: t.ConnectsOnce, Timeout: t.Policy.ConnectTimeout,
-		Version: t.Version, Listens: listens || client.HasHandlers(t.Options), Header: credentials.Header,
+		Version: t.Version, Wants: wants.Or(handshake.Wants{Listening: client.HasHandlers(t.Options)}), Header: credentials.Header,
 		Settings: transport.Settings{
 			Log: s.log, ConnectTimeout: t.Policy.ConnectTimeout, StopTimeout: t.Policy.StopTimeout,
 			MaxMessageBytes: t.Policy.MaxMessageBytes, Env: credentials.Env, Go: s.tasks.Go,

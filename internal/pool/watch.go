@@ -7,6 +7,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcp-suite/clientmanager/internal/client"
+	"github.com/mcp-suite/clientmanager/internal/handshake"
 	"github.com/mcp-suite/clientmanager/internal/transport"
 	"github.com/mcp-suite/clientmanager/internal/wait"
 )
@@ -73,7 +74,7 @@ func (w *Watch) Subscribe() error {
 
 func (w *Watch) subscribe() error {
 	w.unsubscribe()
-	_, err := w.pool.deliver(w.ctx, &Call{Idempotent: true, lease: lease{listens: true}}, func(ctx context.Context, s *Session, a *transport.Attempt) (mcp.Result, error) {
+	_, err := w.pool.deliver(w.ctx, &Call{Idempotent: true, lease: lease{wants: handshake.Wants{Listening: true}}}, func(ctx context.Context, s *Session, a *transport.Attempt) (mcp.Result, error) {
 		subscription, err := s.client.Watch(ctx, a, w.topic)
 		if err == nil {
 			w.pool.mu.Lock()

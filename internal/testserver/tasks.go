@@ -22,6 +22,7 @@ import (
 type Tasks struct {
 	Journal Journal
 	PaceMs  int
+	Only    string // the one protocol version that has tasks; both do if it is empty
 
 	byID sync.Map // of work
 }
@@ -42,9 +43,9 @@ func (t *Tasks) Before(sdk http.Handler) http.Handler {
 		v := &Visit{ResponseWriter: w, Request: r, Body: body, real: sdk}
 		_ = json.Unmarshal(body, v) // a GET has no body
 		switch {
-		case v.Method == "initialize":
+		case v.Method == "initialize" && t.Only != "2026-07-28":
 			v.patch(`"capabilities":{`, `"tasks":{"requests":{"tools":{"call":{}}}},`)
-		case v.Method == "server/discover":
+		case v.Method == "server/discover" && t.Only != "2025-11-25":
 			v.patch(`"capabilities":{`, `"extensions":{"io.modelcontextprotocol/tasks":{}},`)
 		case v.Method == "tools/list":
 			v.patch(`"tools":[`, `{"name":"work","inputSchema":{"type":"object"},"execution":{"taskSupport":"required"}},`)
