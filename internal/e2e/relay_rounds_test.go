@@ -2,6 +2,8 @@ package e2e
 
 import (
 	"context"
+	"encoding/json"
+	"fmt"
 	"net/http"
 	"runtime"
 	"sync/atomic"
@@ -114,6 +116,41 @@ func TestHandlerRunsOnceWhateverIsDoneWithItsState(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestRoundResumesOnlyWithTheSameArguments(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newChain(t, statelessVersion, statelessVersion)
+		session := byHand(t.Context(), t, c.entry)
+		next := firstRound(t, session, 1<<60)
+		for _, other := range []any{ts.Args{Text: "ann", N: 9}, ts.Args{Text: "ann", N: 1<<60 + 1}, ts.Args{Text: "ann"}, nil} {
+			changed := next
+			changed.Arguments = other
+			assert.Contains(t, textOfRound(t, session, changed), "the requestState is unknown")
+		}
+		assert.Zero(t, c.j.Count("ended"))
+		next.Arguments = json.RawMessage(fmt.Sprintf(`{ "text": "\u0061nn", "n": %d }`, 1<<60))
+		assert.Equal(t, "ann accept Ada", textOfRound(t, session, next))
+	})
+}
+
+func TestAnswerThatReachesAnotherReplicaLeavesTheOutcomeUnknown(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newChain(t, statelessVersion, statelessVersion)
+		other, _ := newMiddle(t, c.j, inMemory(c.greeter, statelessVersion))
+		replicas := []*mcp.Server{c.middle, other}
+		site := ts.NewMemorySite(t, func() (handler http.Handler) {
+			handler, replicas = ts.Handler(replicas[0], &mcp.StreamableHTTPOptions{Stateless: true}), replicas[1:]
+			return handler
+		})
+		time.AfterFunc(time.Second, site.Forget)
+		m := serve(t, answering(cm.ServerEntry{Name: "s", URL: site.URL, HTTPClient: site.Client()}, answerAfter(time.Minute)))
+		err := callErr(t.Context(), m, "greet", ts.Args{Text: "ann"})
+		assert.ErrorIs(t, err, cm.ErrOutcomeUnknown)
+		assert.ErrorContains(t, err, "the requestState is unknown")
+		time.Sleep(time.Hour)
+		assert.Equal(t, 1, c.j.Count("ran"))
+	})
 }
 
 func TestAnswerMustFitItsForm(t *testing.T) {

@@ -1,9 +1,12 @@
 package relay
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/rand"
+	"crypto/sha256"
+	"encoding/json"
 	"errors"
 	"strings"
 	"sync"
@@ -36,7 +39,7 @@ var (
 
 	errUnknownState = &jsonrpc.Error{
 		Code: jsonrpc.CodeInvalidParams,
-		Message: "the requestState is unknown: it was used before, has expired, is for another user or request, " +
+		Message: "the requestState is unknown: it was used before, has expired, is for another user, request or arguments, " +
 			"or was issued by another replica of this server",
 	}
 )
@@ -45,10 +48,11 @@ type handler func(context.Context) (mcp.Result, error)
 
 // roundFields are the fields of a request that can have several rounds.
 type roundFields struct {
-	subject string // the tool, the resource or the prompt
-	state   *string
-	answers mcp.InputResponseMap
-	ask     func(mcp.InputRequestMap, string) mcp.Result
+	subject   string // the tool, the resource or the prompt
+	arguments json.RawMessage
+	state     *string
+	answers   mcp.InputResponseMap
+	ask       func(mcp.InputRequestMap, string) mcp.Result
 }
 
 func roundFieldsOf(req mcp.Request) (roundFields, bool) {
@@ -57,15 +61,16 @@ func roundFieldsOf(req mcp.Request) (roundFields, bool) {
 	}
 	switch p := req.GetParams().(type) {
 	case *mcp.CallToolParamsRaw:
-		return roundFields{"tool " + p.Name, &p.RequestState, p.InputResponses, func(questions mcp.InputRequestMap, state string) mcp.Result {
+		return roundFields{"tool " + p.Name, p.Arguments, &p.RequestState, p.InputResponses, func(questions mcp.InputRequestMap, state string) mcp.Result {
 			return &mcp.CallToolResult{InputRequests: questions, RequestState: state}
 		}}, true
 	case *mcp.ReadResourceParams:
-		return roundFields{"resource " + p.URI, &p.RequestState, p.InputResponses, func(questions mcp.InputRequestMap, state string) mcp.Result {
+		return roundFields{"resource " + p.URI, nil, &p.RequestState, p.InputResponses, func(questions mcp.InputRequestMap, state string) mcp.Result {
 			return &mcp.ReadResourceResult{InputRequests: questions, RequestState: state}
 		}}, true
 	case *mcp.GetPromptParams:
-		return roundFields{"prompt " + p.Name, &p.RequestState, p.InputResponses, func(questions mcp.InputRequestMap, state string) mcp.Result {
+		arguments, _ := json.Marshal(p.Arguments) // strings always encode
+		return roundFields{"prompt " + p.Name, arguments, &p.RequestState, p.InputResponses, func(questions mcp.InputRequestMap, state string) mcp.Result {
 			return &mcp.GetPromptResult{InputRequests: questions, RequestState: state}
 		}}, true
 	}
@@ -103,13 +108,30 @@ func escapeState(res mcp.Result) mcp.Result {
 // A ticket is all that must match for a request to resume a handler.
 type ticket struct {
 	state, subject string
+	arguments      [sha256.Size]byte
 	userID         string      // if the server has verified the user
 	authorization  string      // or else, over HTTP
 	session        mcp.Session // or else
 }
 
-func ticketFor(req mcp.Request, subject, state string) ticket {
-	t := ticket{state: state, subject: subject}
+// digestOf is the same for arguments that differ only in their spacing, their escapes or the
+// order of their keys. None are the same as an empty object.
+func digestOf(arguments json.RawMessage) [sha256.Size]byte {
+	members := map[string]any{}
+	decoder := json.NewDecoder(bytes.NewReader(arguments))
+	decoder.UseNumber()
+	if len(arguments) > 0 && decoder.Decode(&members) != nil {
+		return sha256.Sum256(arguments)
+	}
+	if len(members) == 0 {
+		return sha256.Sum256(nil)
+	}
+	canonical, _ := json.Marshal(members) // they have just been decoded
+	return sha256.Sum256(canonical)
+}
+
+func ticketFor(req mcp.Request, fields roundFields, state string) ticket {
+	t := ticket{state: state, subject: fields.subject, arguments: digestOf(fields.arguments)}
 	switch extra := req.GetExtra(); {
 	case extra != nil && extra.TokenInfo != nil && extra.TokenInfo.UserID != "":
 		t.userID = extra.TokenInfo.UserID
@@ -137,7 +159,7 @@ func (w *waitingRoom) serve(r round, fields roundFields, c *caller, handle handl
 	if own, isEscaped := strings.CutPrefix(*fields.state, escapePrefix); isEscaped {
 		*fields.state = own
 	} else if fields.resumes() {
-		if c = w.take(ticketFor(r.req, fields.subject, *fields.state)); c == nil {
+		if c = w.take(ticketFor(r.req, fields, *fields.state)); c == nil {
 			return nil, errUnknownState
 		}
 		c.setRound(r)
@@ -163,7 +185,7 @@ func (w *waitingRoom) await(r round, fields roundFields, c *caller) (mcp.Result,
 			res, err := c.job.outcome()
 			return escapeState(res), err
 		}
-		t := ticketFor(r.req, fields.subject, ownPrefix+rand.Text())
+		t := ticketFor(r.req, fields, ownPrefix+rand.Text())
 		if w.add(t, c) {
 			return fields.ask(questions, t.state), nil
 		}
