@@ -106,7 +106,7 @@ func classify(req *Request, failure error, mayHaveRun bool) error {
 	err := errorFor(req, f.Err)
 	err.HTTPStatus, err.RetryAfter, err.Stderr = f.Status, f.RetryAfter, f.Stderr
 	switch {
-	case f.Kind == fault.Answered && f.IsMisleading():
+	case f.Kind == fault.Answered && (f.IsMisleading() || isMarkedUnknown(f.RPCError)):
 		err.Err = fmt.Errorf("%w (%w)", f.Err, ErrOutcomeUnknown)
 	case f.Kind == fault.Answered:
 	case mayHaveRun:

@@ -2,6 +2,7 @@ package clientmanager
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -10,6 +11,8 @@ import (
 	"slices"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 
 	"github.com/mcp-suite/clientmanager/internal/fault"
 	"github.com/mcp-suite/clientmanager/internal/transport"
@@ -177,17 +180,33 @@ func (in *incoming) onward(own mcp.Meta) mcp.Meta {
 // untyped handler's error would leave as a JSON-RPC error, which has no _meta,
 // so it becomes a result.
 func markOutcome(res mcp.Result, err error) (mcp.Result, error) {
+	if !errors.Is(handlersFailure(res, err), ErrOutcomeUnknown) {
+		return res, err
+	}
 	var marked mcp.CallToolResult
-	if failed, _ := res.(*mcp.CallToolResult); failed != nil && errors.Is(failed.GetError(), ErrOutcomeUnknown) {
-		marked = *failed
-	} else if errors.Is(err, ErrOutcomeUnknown) {
+	if err != nil {
 		marked.SetError(err)
 	} else {
-		return res, err
+		marked = *res.(*mcp.CallToolResult)
 	}
 	meta := mcp.Meta{}
 	maps.Copy(meta, marked.Meta)
 	meta[outcomeKey] = outcomeUnknown
 	marked.Meta = meta
 	return &marked, nil
+}
+
+// handlersFailure returns the error that a server's handler has returned. The SDK puts that
+// of a typed tool into its result.
+func handlersFailure(res mcp.Result, err error) error {
+	if tool, _ := res.(*mcp.CallToolResult); tool != nil && err == nil {
+		return tool.GetError()
+	}
+	return err
+}
+
+// isMarkedUnknown reports whether the data of a JSON-RPC error has the outcome mark.
+func isMarkedUnknown(failure *jsonrpc.Error) bool {
+	var data map[string]any
+	return failure != nil && json.Unmarshal(failure.Data, &data) == nil && data[outcomeKey] == outcomeUnknown
 }

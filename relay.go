@@ -22,7 +22,24 @@ import (
 // A caller on protocol 2026-07-28 gets the question as an input_required result. The
 // handler waits for the caller's next request, for up to ten minutes, and runs only once.
 // That request must reach the same *mcp.Server in the same process.
-func Relay(next mcp.MethodHandler) mcp.MethodHandler { return relay.Middleware(next) }
+// If such a caller cannot take a question, and the handler fails with that error, the
+// caller gets the JSON-RPC error -32021, which names the capability that it lacks.
+func Relay(next mcp.MethodHandler) mcp.MethodHandler {
+	next = relay.Middleware(next)
+	return func(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
+		res, err := next(ctx, method, req)
+		if failure := handlersFailure(res, err); failure != nil {
+			var mark map[string]any
+			if errors.Is(failure, ErrOutcomeUnknown) { // the question was a neighbour's, which had begun
+				mark = map[string]any{outcomeKey: outcomeUnknown}
+			}
+			if missing := relay.MissingCapability(req, failure, mark); missing != nil {
+				return nil, missing
+			}
+		}
+		return res, err
+	}
+}
 
 // AskCaller puts a question to the client whose request is being served under [Relay].
 // It is an ElicitationHandler, and a tool handler may also call it with its own context.

@@ -2,7 +2,9 @@ package e2e
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 	"testing"
@@ -12,6 +14,8 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 
 	cm "github.com/mcp-suite/clientmanager"
 	ts "github.com/mcp-suite/clientmanager/internal/testserver"
@@ -161,6 +165,28 @@ func TestAskCallerSaysWhyItCannotAsk(t *testing.T) {
 		_, err = cm.AskCaller(t.Context(), nil)
 		assert.ErrorContains(t, err, "needs a request")
 		assert.Zero(t, time.Since(start))
+	})
+}
+
+func TestStatelessCallerIsToldWhichCapabilityItLacks(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newChain(t, statelessVersion, statelessVersion)
+		mcp.AddTool(c.middle, &mcp.Tool{Name: "ask"}, func(ctx context.Context, _ *mcp.CallToolRequest, a ts.Args) (*mcp.CallToolResult, any, error) {
+			_, err := cm.AskCaller(ctx, &mcp.ElicitRequest{Params: &mcp.ElicitParams{URL: a.Text}})
+			return nil, nil, fmt.Errorf("confirming: %w", err)
+		})
+		site := ts.NewMemorySite(t, func() http.Handler { return ts.Handler(c.middle, &mcp.StreamableHTTPOptions{Stateless: true}) })
+		m := serve(t, cm.ServerEntry{Name: "s", URL: site.URL, HTTPClient: site.Client(), ProtocolVersion: statelessVersion})
+		for _, tc := range []struct{ tool, url, mode string }{{"ask", "", "form"}, {"ask", "https://example.com/", "url"}, {"greet", "", "form"}} {
+			err := callErr(t.Context(), m, tc.tool, ts.Args{Text: tc.url})
+			var failure *cm.Error
+			var rpc *jsonrpc.Error
+			require.ErrorAs(t, err, &failure)
+			require.ErrorAs(t, err, &rpc)
+			assert.Equal(t, [2]int{400, -32021}, [2]int{failure.HTTPStatus, int(rpc.Code)})
+			assert.Contains(t, string(rpc.Data), `"requiredCapabilities":{"elicitation":{"`+tc.mode+`":{}}}`)
+			assert.Equal(t, tc.tool == "greet", errors.Is(err, cm.ErrOutcomeUnknown), "the neighbour of greet had begun")
+		}
 	})
 }
 

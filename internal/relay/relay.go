@@ -117,19 +117,3 @@ func Ask(ctx context.Context, params *mcp.ElicitParams) (*mcp.ElicitResult, erro
 	}
 	return c.first.GetSession().(*mcp.ServerSession).Elicit(ctx, &question)
 }
-
-// refusal returns why the caller cannot take a question, or nil.
-func (c *caller) refusal(isURL bool) error {
-	switch can := c.elicitation(); {
-	case can == nil:
-		return errors.New("it has not declared the elicitation capability; give it an ElicitationHandler, " +
-			"and if this server is Stateless, have it use protocol " + statelessVersion)
-	case isURL && can.URL == nil:
-		return errors.New("it takes no questions with a URL; declare Elicitation.URL in its capabilities")
-	case !isURL && can.Form == nil && can.URL != nil:
-		return errors.New("it takes no forms; declare Elicitation.Form in its capabilities")
-	case c.isStateless() && c.job == nil:
-		return errors.New("on protocol " + statelessVersion + ", only tools/call, resources/read and prompts/get can ask")
-	}
-	return nil
-}
