@@ -97,7 +97,7 @@ func TestPlantedSecretsAreShownNowhere(t *testing.T) {
 			r := rand.New(rand.NewPCG(seed, uint64(len(name))))
 			front, back := fmt.Sprintf("x%08x", r.Uint32()), fmt.Sprintf("y%08x", r.Uint32())
 			secret := front + []string{"", "/+=", `"`, `\`, "<&>", "é", " "}[r.IntN(7)] + back
-			spelled := []string{secret, jsonText(secret), url.QueryEscape(secret)}[r.IntN(3)]
+			spelled := []string{secret, jsonText(secret), url.QueryEscape(secret), strings.ReplaceAll(jsonText(secret), "/", `\/`)}[r.IntN(4)]
 			padding := strings.Repeat("so ", []int{0, 60, 165, 2720}[r.IntN(4)]+r.IntN(8)) // near where quotes are cut
 			entry := echo(t, r, []string{"initialize", "tools/call"}[r.IntN(2)], padding+"refused "+spelled+" as wrong")
 			hidingPlaces[r.IntN(len(hidingPlaces))](&entry, secret)

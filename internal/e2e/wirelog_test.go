@@ -103,3 +103,15 @@ func TestWhatTheSDKLogsReachesTheManagersLogger(t *testing.T) {
 	assert.Empty(t, tools)
 	assert.Regexp(t, `excluding tool.*server=s.*misrouted`, log.String())
 }
+
+func TestWireLogHidesAnEscapedSecretInAStringThatItCuts(t *testing.T) {
+	eachCarrier(t, []carrier{onJSON, onStream, onSSE}, func(t *testing.T, c carrier) {
+		entry := c.entry(t, onMethod("tools/call", func(m *ts.Message) {
+			m.Result(`{"content":[{"type":"text","text":"your key is k3y\/0f\/ada` + strings.Repeat(" ", 64<<10) + `"}]}`)
+		}))
+		entry.Headers = map[string]string{"X-Key": "k3y/0f/ada"}
+		var log logBook
+		require.NoError(t, callErr(t.Context(), newManager(t, cm.Options{Logger: log.wireLogger()}, entry), "echo", ts.Args{}))
+		assert.Contains(t, log.String(), "your key is [redacted X-Key]")
+	})
+}

@@ -12,9 +12,6 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
-// cutMark follows a quote that has been cut short, perhaps in the middle of a secret.
-const cutMark = "..."
-
 // jsonString matches a string in JSON. If it is the value of a key "url", the key is matched too.
 var jsonString = regexp.MustCompile(`("url"\s*:\s*)?("(?:[^"\\]|\\.)*")`)
 
@@ -25,7 +22,10 @@ func (l List) Hide(text string) string { return l.HideInEnd(text, len(text)) }
 // recognise a secret that begins before them.
 func (l List) HideInEnd(text string, n int) string {
 	start := max(0, len(text)-n)
-	l = slices.DeleteFunc(slices.Clone(l), func(s secret) bool { return !strings.Contains(text, s.value[:Shortest]) })
+	plain := unescape(text)
+	l = slices.DeleteFunc(slices.Clone(l), func(s secret) bool {
+		return !strings.Contains(text, s.value[:Shortest]) && !strings.Contains(plain, s.plain[:min(len(s.plain), Shortest)])
+	})
 	if len(l) == 0 {
 		return text[start:]
 	}
@@ -45,26 +45,14 @@ func (l List) HideInEnd(text string, n int) string {
 
 func (l List) longestAtStart(text string) (name string, length int) {
 	for _, s := range l {
-		if !strings.HasPrefix(text, s.value[:Shortest]) {
-			continue
-		}
-		found := s.value
-		if !strings.HasPrefix(text, found) {
-			found, _, _ = strings.Cut(text[:min(len(text), len(s.value)+len(cutMark))], cutMark)
-			if len(found) == len(text) || !strings.HasPrefix(s.value, found) {
-				continue
-			}
-		}
-		if len(found) > length {
-			name, length = s.name, len(found)
+		if n := s.lengthAtStart(text); n > length {
+			name, length = s.name, n
 		}
 	}
 	return name, length
 }
 
-// HideInJSON hides the secrets in the strings of data, however they are escaped.
-func (l List) HideInJSON(data []byte) []byte { return l.hideInJSON(data, false) }
-
+// hideInJSON hides the secrets in the strings of data, which stays JSON.
 func (l List) hideInJSON(data []byte, keepsURLs bool) []byte {
 	if len(l) == 0 || len(data) == 0 {
 		return data

@@ -6,7 +6,6 @@
 package secret
 
 import (
-	"encoding/json"
 	"net/http"
 	"net/url"
 	"slices"
@@ -29,30 +28,25 @@ var publicHeaders = []string{"Accept", "Content-Type", "Host", "Mcp-Protocol-Ver
 // A List holds values that must not be shown.
 type List []secret
 
-type secret struct{ name, value string }
+type secret struct {
+	name, value string
+	plain       string // the value unescaped
+}
 
-// Named returns a value in the forms in which a server may repeat it: whole, line
-// by line, or escaped. If it is a URL, its password counts by itself too.
+// Named returns a value in the forms in which a server may repeat it: whole, or line by
+// line. If it is a URL, its password counts by itself too.
 func Named(name, value string, shortest int) List {
-	forms := append(strings.Split(value, "\n"), value, url.QueryEscape(value))
-	for _, once := range escaped(value) {
-		forms = slices.Concat(forms, []string{once}, escaped(once)) // a message may quote JSON, and itself be sent as JSON
-	}
+	// The last two are for what unescape cannot undo: a percent sign, and Go's own escapes.
+	quoted := strconv.Quote(value)
+	forms := append(strings.Split(value, "\n"), value, url.QueryEscape(value), quoted[1:len(quoted)-1])
 	slices.Sort(forms)
 	list := PasswordIn(name, value)
 	for _, form := range slices.Compact(forms) {
 		if form = strings.TrimSpace(form); len(form) >= shortest && len(value) >= shortest {
-			list = append(list, secret{name, form})
+			list = append(list, secret{name, form, unescape(form)})
 		}
 	}
 	return list
-}
-
-// escaped returns text as it stands inside a string of JSON, and of Go.
-func escaped(text string) []string {
-	encoded, _ := json.Marshal(text) // a string always encodes
-	quoted := strconv.Quote(text)
-	return []string{string(encoded[1 : len(encoded)-1]), quoted[1 : len(quoted)-1]}
 }
 
 // PasswordIn returns the password in text, if that is a URL that has one.

@@ -50,7 +50,19 @@ func TestValuesAreHiddenInEveryFormThatAServerRepeats(t *testing.T) {
 		assert.Equal(t, want, list.Hide(text))
 	}
 	assert.Equal(t, "[redacted JWT]!", list.HideInEnd("see head.body.signature!", 6))
-	assert.JSONEq(t, `{"url":["[redacted DB]",1]}`, string(list.HideInJSON([]byte(`{"url":["hunt\u0065r2",1]}`))))
+	assert.JSONEq(t, `{"url":["[redacted DB]",1]}`, list.Hide(`{"url":["hunt\u0065r2",1]}`))
+}
+
+func TestValueIsHiddenHoweverItIsEscapedAndWhereverItIsCut(t *testing.T) {
+	list := secret.Named("KEY", "k3y/é😀+z=", secret.Shortest)
+	for _, spelling := range []string{
+		`k3y\/é😀+z=`, `k3y\\\/é😀+z=`, `k3y/\u00e9\ud83d\ude00\u002Bz\u003d`, `\u006b3y/\\u00E9\\ud83d\\ude00+z=`, `k3y%2f%c3%a9%f0%9f%98%80%2bz%3d`,
+	} {
+		assert.Equal(t, `"[redacted KEY] and`, list.Hide(`"`+spelling+" and"), spelling)
+		for cut := strings.IndexAny(spelling, "/f") + 1; cut < len(spelling); cut++ {
+			assert.NotContains(t, list.Hide(spelling[:cut]+"..."), "3y", spelling[:cut])
+		}
+	}
 }
 
 func TestHiddenErrorMatchesItsCauseAndCannotRevealIt(t *testing.T) {
@@ -79,7 +91,7 @@ func TestOnlyTheAddressOfASignInPageKeepsItsSecret(t *testing.T) {
 	}
 }
 
-func FuzzHideInJSON(f *testing.F) {
+func FuzzHide(f *testing.F) {
 	f.Add("before", "hunter2", "after")
 	f.Add(`"\`, "<a>\n\u2028é\"", "...")
 	f.Fuzz(func(t *testing.T, before, value, after string) {
@@ -87,7 +99,7 @@ func FuzzHideInJSON(f *testing.F) {
 		data, err := json.Marshal(map[string]string{"url": before + value + after})
 		require.NoError(t, err)
 		var got map[string]string
-		require.NoError(t, json.Unmarshal(secret.Named("KEY", value, secret.Shortest).HideInJSON(data), &got))
+		require.NoError(t, json.Unmarshal([]byte(secret.Named("KEY", value, secret.Shortest).Hide(string(data))), &got))
 		for _, text := range got {
 			assert.NotContains(t, text, value)
 		}

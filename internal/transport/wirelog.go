@@ -33,6 +33,6 @@ func (t *Trail) logMessage(direction string, msg jsonrpc.Message) {
 	if size > loggedBytes {
 		data = append(data[:loggedBytes], "..."...)
 	}
-	text := strings.ToValidUTF8(string(t.secrets.With(nil).HideInJSON(data)), "")
+	text := strings.ToValidUTF8(t.secrets.With(nil).Hide(string(data)), "")
 	t.log.Log(context.Background(), LevelWire, "MCP message", "direction", direction, "bytes", size, "json", text)
 }
