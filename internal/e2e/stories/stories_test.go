@@ -25,7 +25,7 @@ import (
 )
 
 var (
-	count     = flag.Uint64("stories", 0, "how many stories to play")
+	count     = flag.Uint64("stories", 50, "how many stories to play")
 	firstSeed = flag.Uint64("stories.seed", 1, "the seed of the first story")
 )
 
