@@ -26,6 +26,20 @@ type query struct {
 	Ambiguous bool   `json:"ambiguous"`
 }
 
+// A ledger is how often a server's handlers have begun, and have been cancelled.
+type ledger struct{ Started, Cancelled int }
+
+func requireStarted(t *testing.T, m *cm.Manager, times int) {
+	t.Helper()
+	got, err := cm.Call[ledger](t.Context(), m, "s", "ledger", nil)
+	require.NoError(t, err)
+	require.Equal(t, times, got.Started, "how often a handler began")
+}
+
+func nodeChild(t *testing.T, script string) cm.ServerEntry {
+	return cm.ServerEntry{Command: tool(t, "node/bin/node"), Args: []string{script}, Env: map[string]string{"NODE_PATH": tool(t, "npm/node_modules")}}
+}
+
 // A researcher is a server whose tool is a task of a few seconds, which asks a question if
 // the query is ambiguous.
 type researcher struct {
@@ -88,7 +102,6 @@ func (r researcher) followsTasks(t *testing.T) {
 }
 
 func (r researcher) hasCancelledOneOfThree(t *testing.T) {
-	type ledger struct{ Started, Cancelled int }
 	ts.Eventually(t, "the task to be cancelled", func() bool {
 		got, err := cm.Call[ledger](t.Context(), r.m, "s", "ledger", nil)
 		return err == nil && got == ledger{3, 1}
@@ -142,7 +155,7 @@ func TestTasksOfEverythingOverHTTP(t *testing.T) {
 
 func TestTasksOfTheSecondTypeScriptSDK(t *testing.T) {
 	t.Parallel()
-	d := startNode(t, "tasks.cjs")
+	d := startNode(t, "tasks2.cjs")
 	r := newResearcher(t, cm.ServerEntry{}, d, "research")
 	r.followsTasks(t)
 	r.hasCancelledOneOfThree(t)
@@ -157,4 +170,62 @@ func TestTasksOfMCPGo(t *testing.T) {
 	r.followsTasks(t)
 	r.hasCancelledOneOfThree(t)
 	r.forgetsInARestart(t, d)
+}
+
+func TestFailingTasksOfThePythonSDKRunOnceAndSayWhy(t *testing.T) {
+	t.Parallel()
+	m := serve(t, cm.ServerEntry{Command: tool(t, "python-1.28.1/bin/python"), Args: []string{"tasks.py"}})
+	for i, name := range []string{"fail-at-once", "fail-as-task"} {
+		_, err := cm.Call[struct{}](t.Context(), m, "s", name, nil)
+		require.ErrorAs(t, err, new(*cm.ToolError))
+		assert.EqualError(t, err, "the card was declined")
+		requireStarted(t, m, i+1)
+	}
+}
+
+func TestFailingTasksOfTheFirstTypeScriptSDKSayWhy(t *testing.T) {
+	t.Parallel()
+	m := serve(t, nodeChild(t, "tasks1.cjs"))
+	for i, name := range []string{"fail-by-status", "fail-with-result"} {
+		_, err := cm.Call[struct{}](t.Context(), m, "s", name, nil)
+		assert.ErrorContains(t, err, "the card was declined")
+		requireStarted(t, m, i+1)
+	}
+}
+
+func TestTaskOfTheFirstTypeScriptSDKEndsWhenItSaysSo(t *testing.T) {
+	t.Parallel()
+	m := serve(t, nodeChild(t, "tasks1.cjs"))
+	requireStarted(t, m, 0)
+	ctx, cancel := context.WithCancel(t.Context())
+	defer time.AfterFunc(25*time.Second, cancel).Stop() // before the first poll is due
+	got, err := cm.Call[string](ctx, m, "s", "succeed", nil, cm.WithTimeout(-1))
+	require.NoError(t, err)
+	assert.Equal(t, "paid", got)
+	requireStarted(t, m, 1)
+}
+
+func TestAsTaskWorksOnAStatelessMCPGo(t *testing.T) {
+	t.Parallel()
+	program := build(t, "mcpgo")
+	d := startDaemon(t, func(port string) *exec.Cmd { return exec.Command(program, port, "stateless") })
+	m := serve(t, cm.ServerEntry{URL: "http://" + d.addr + "/mcp"})
+	for i, option := range []cm.CallOption{cm.AsTask(), {}} {
+		report, err := cm.Call[string](t.Context(), m, "s", "research", query{Topic: "gophers"}, option)
+		require.NoError(t, err)
+		assert.Equal(t, "Report: gophers", report)
+		requireStarted(t, m, i+1)
+	}
+}
+
+func TestAsTaskOnAChildOfTheSecondTypeScriptSDKNamesTheRemedy(t *testing.T) {
+	t.Parallel()
+	entry := nodeChild(t, "tasks2.cjs")
+	_, err := cm.Call[string](t.Context(), serve(t, entry), "s", "research", query{Topic: "gophers"}, cm.AsTask())
+	require.ErrorContains(t, err, "on "+statelessVersion+", set the entry's ProtocolVersion")
+
+	entry.ProtocolVersion = statelessVersion
+	report, err := cm.Call[string](t.Context(), serve(t, entry), "s", "research", query{Topic: "gophers"}, cm.AsTask())
+	require.NoError(t, err)
+	assert.Equal(t, "Report: gophers", report)
 }

@@ -1,5 +1,5 @@
-// Mcpgo is a server on mcp-go whose tool must be called as a task. Its argument is the
-// port to listen on.
+// Mcpgo is a server on mcp-go whose tool must be called as a task. Its arguments are the
+// port to listen on, and "stateless" if it should give no session IDs.
 package main
 
 import (
@@ -45,5 +45,5 @@ func main() {
 	s := server.NewMCPServer("tasks", "1", server.WithTaskCapabilities(true, true, true), server.WithElicitation())
 	s.AddTool(mcp.NewTool("research", mcp.WithString("topic"), mcp.WithBoolean("ambiguous"), mcp.WithTaskSupport(mcp.TaskSupportRequired)), research)
 	s.AddTool(mcp.NewTool("ledger"), ledger)
-	log.Fatal(server.NewStreamableHTTPServer(s).Start("127.0.0.1:" + os.Args[1]))
+	log.Fatal(server.NewStreamableHTTPServer(s, server.WithStateLess(len(os.Args) > 2)).Start("127.0.0.1:" + os.Args[1]))
 }

@@ -1,7 +1,8 @@
-// A server on the second TypeScript SDK whose tool is a task: node tasks.cjs PORT
+// A server on the second TypeScript SDK whose tool is a task: node tasks2.cjs [PORT]
 const { createServer } = require("node:http");
 const { toNodeHandler } = require("@modelcontextprotocol/node");
 const { McpServer, createMcpHandler, inputRequired } = require("@modelcontextprotocol/server");
+const { serveStdio } = require("@modelcontextprotocol/server/stdio");
 const { InMemoryTaskStore, TasksExtension } = require("@modelcontextprotocol/server/ext/tasks");
 const { z } = require("zod");
 
@@ -35,4 +36,8 @@ function newServer() {
   return server;
 }
 
-createServer(toNodeHandler(createMcpHandler(newServer))).listen(process.argv[2], "127.0.0.1");
+if (process.argv[2]) {
+  createServer(toNodeHandler(createMcpHandler(newServer))).listen(process.argv[2], "127.0.0.1");
+} else {
+  serveStdio(newServer);
+}
