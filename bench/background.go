@@ -15,15 +15,25 @@ import (
 	"github.com/mcp-suite/clientmanager"
 )
 
-// background measures what goes on between calls.
+// background measures what goes on between calls, and while they wait.
 func background() {
-	fmt.Print("\n| Between calls | Measured |\n|---|---|\n")
+	printHead := sync.OnceFunc(func() { fmt.Print("\n| Between calls | Measured |\n|---|---|\n") })
+	for _, part := range []struct {
+		title string
+		run   func()
+	}{{"watches", changes}, {"idle sessions", idleSessions}, {"tasks", runningTasks}, {"questions", waitingQuestions}} {
+		if wanted("background, " + part.title) {
+			printHead()
+			part.run()
+		}
+	}
+}
+
+func changes() {
 	for _, version := range []string{legacy, stateless} {
 		report("A change among 1,000 and among 10,000 watches, "+version, "%v and %v of CPU, the server's included",
 			costOfAChange(version, 1000), costOfAChange(version, 10_000))
 	}
-	idleSessions()
-	runningTasks()
 }
 
 // costOfAChange changes each of n watched resources once, in memory.

@@ -53,9 +53,7 @@ func main() {
 	if wanted("scale") {
 		scale()
 	}
-	if wanted("background") {
-		background()
-	}
+	background()
 }
 
 func wanted(title string) bool { return only.MatchString(title) }
