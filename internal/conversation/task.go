@@ -85,7 +85,7 @@ func (f *follower) run(ctx context.Context) (mcp.Result, error) {
 			}
 		case <-f.news:
 			wait.Sleep(ctx, shortestPace-time.Since(lastPoll))
-		case <-time.After(f.pace(ctx)):
+		case <-time.After(inStep(f.pace(ctx))):
 		case <-ctx.Done():
 		}
 		lastPoll = time.Now()
@@ -113,6 +113,13 @@ func (f *follower) pace(ctx context.Context) time.Duration {
 		pace = time.Duration(min(max(*ms, 0), float64(longestPace.Milliseconds()))) * time.Millisecond
 	}
 	return max(wait.AtMostHalf(ctx, f.x.Call.Timer().AtMostAThird(pace)), shortestPace)
+}
+
+// inStep changes a pause by up to a fortieth, so that the polls of many tasks fall together.
+// Waking the process for each poll by itself costs about as much as the poll does.
+func inStep(pause time.Duration) time.Duration {
+	now := time.Now()
+	return now.Add(pause).Round(pause / 20).Sub(now)
 }
 
 // poll asks for the task's state until it gets one that makes sense.

@@ -141,6 +141,9 @@ type attempt struct {
 	transport.Attempt
 	call  *Call
 	route route
+
+	exchange Exchange    // the first, which saves a plain call an allocation
+	hasRun   atomic.Bool // the user's middleware may run an attempt more than once
 }
 
 func (c *Call) newAttempt(s *Session, on *client.Client) *attempt {

@@ -56,7 +56,11 @@ type Later struct {
 // Run implements [transport.Inner]. first is a's own record, unless the user's middleware has lost that.
 func (a *attempt) Run(ctx context.Context, first *transport.Attempt, params mcp.Params) (res mcp.Result, err error) {
 	c, on := a.call, a.route.client
-	x := &Exchange{Call: c, first: first, start: &a.route, lease: &c.lease}
+	x := &a.exchange
+	if a.hasRun.Swap(true) {
+		x = new(Exchange)
+	}
+	x.Call, x.first, x.start, x.lease = c, first, &a.route, &c.lease
 	x.route.Store(x.start)
 	if on.RunsUserCode() || on.HasTasks() {
 		x.Cause = cause.NewCall(ctx, first.Header, first.Method == transport.MethodCallTool, first.Timer)
