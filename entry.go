@@ -78,8 +78,9 @@ type ServerEntry struct {
 	Policy Policy
 
 	// Identity returns the credentials for a call, from the call's context. It
-	// runs once for each call, and again for each poll of a task. If it fails at the
-	// start, so does the call, with [ErrUnavailable].
+	// runs once for each call, and again for each later request of it, such as a round with
+	// the user's answers or the poll of a task. If it fails at the start, so does the
+	// call, with [ErrUnavailable].
 	Identity func(context.Context) (Identity, error)
 	// ConfigureClient is called with the SDK's client before each connection, to
 	// add roots, middleware or custom methods.
