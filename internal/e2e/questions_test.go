@@ -74,10 +74,10 @@ func addAskApart(server *mcp.Server) *mcp.Server {
 	return server
 }
 
-// acceptOnly makes the site refuse every token but the one that the result points to.
-func (w fakeWeb) acceptOnly(first string) *atomic.Value {
+// acceptOnly makes the site refuse every token but the one in the result, which is "ann/1" at first.
+func (w fakeWeb) acceptOnly() *atomic.Value {
 	var valid atomic.Value
-	valid.Store(first)
+	valid.Store("ann/1")
 	w.Script(func(v *ts.Visit) {
 		if bearerTokenOf(v.Request) == valid.Load() {
 			v.Pass()
@@ -91,7 +91,7 @@ func (w fakeWeb) acceptOnly(first string) *atomic.Value {
 func TestAnswerAndCancellationCarryTheCallsToken(t *testing.T) {
 	eachProtocolInFakeTime(t, func(t *testing.T, w fakeWeb) {
 		addAskApart(w.server)
-		valid := w.acceptOnly("ann/1")
+		valid := w.acceptOnly()
 		w.entry = answering(w.entry, answerAfter(time.Second))
 		m := w.serveUsers(t)
 		rotate := func(token string) context.Context {
@@ -112,7 +112,7 @@ func TestAnswerAndCancellationCarryTheCallsToken(t *testing.T) {
 func TestAnswerThatOutlivesItsTokenGoesWithANewerOne(t *testing.T) {
 	t.Parallel()
 	inFakeTime(t, initializeVersion, nil, func(t *testing.T, w fakeWeb) {
-		valid := w.acceptOnly("ann/1")
+		valid := w.acceptOnly()
 		w.entry = answering(w.entry, answerAfter(time.Minute))
 		m := w.serveUsers(t)
 		asked := aside(func() error { return recordAfterAsking(withNotebookToken(t.Context(), "ann/1"), m, 1) })
@@ -399,7 +399,7 @@ func TestErrorOfAServerInMemoryEndsItsCall(t *testing.T) {
 
 // rotatingToken makes the site accept one token, and the entry look it up. It changes after a second.
 func (w *fakeWeb) rotatingToken() {
-	valid := w.acceptOnly("ann/1")
+	valid := w.acceptOnly()
 	time.AfterFunc(time.Second, func() { valid.Store("ann/2") })
 	w.entry.Identity = func(ctx context.Context) (cm.Identity, error) {
 		return notebookIdentity(withNotebookToken(ctx, callerOf(ctx)+strings.TrimPrefix(valid.Load().(string), "ann")))

@@ -104,7 +104,7 @@ func TestRoundWhoseAnswerIsLostIsSentAgainOnlyIfThatIsHarmless(t *testing.T) {
 func TestRoundKeepsItsCredentialsIfTheIdentityFunctionNamesAnotherUserOrFails(t *testing.T) {
 	for _, later := range []error{nil, errors.New("the store is down")} {
 		inFakeTime(t, statelessVersion, nil, func(t *testing.T, w fakeWeb) {
-			w.acceptOnly("ann/1")
+			w.acceptOnly()
 			w.entry.Identity = func(ctx context.Context) (cm.Identity, error) {
 				if w.j.Count("asked") == 0 {
 					return notebookIdentity(withNotebookToken(ctx, "ann/1"))
