@@ -2,6 +2,8 @@ package clientmanager
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/json"
 	"errors"
 	"iter"
 
@@ -55,7 +57,8 @@ func watch[T any](ctx context.Context, m *Manager, req *Request, topic client.To
 		defer context.AfterFunc(m.accepting, w.Cancel)()
 		isOver := func() bool { return ctx.Err() != nil || watching.Err() != nil || m.accepting.Err() != nil }
 
-		for failing := false; !isOver(); {
+		var shown [sha256.Size]byte // of the value that was last yielded
+		for failing, isDoubt := false, false; !isOver(); {
 			var value T
 			if err = w.Subscribe(); err != nil {
 				err = classify(req, err, false)
@@ -69,18 +72,22 @@ func watch[T any](ctx context.Context, m *Manager, req *Request, topic client.To
 				if !failing && !yield(none, err) {
 					return
 				}
-				failing = true
+				failing, isDoubt = true, false
 				failure := new(Error)
 				errors.As(err, &failure)
 				w.Pause(failure.RetryAfter)
 			case w.HasLapsed(): // the read found a new session, which has no subscription yet
+				isDoubt = false
 				w.Pause(0)
 			default:
 				failing = false
-				if !yield(value, nil) {
+				encoded, _ := json.Marshal(value) // it was decoded from JSON
+				before := shown
+				if shown = sha256.Sum256(encoded); (!isDoubt || shown != before) && !yield(value, nil) {
 					return
 				}
-				if refusal := w.AwaitChange(); refusal != nil {
+				var refusal error
+				if isDoubt, refusal = w.AwaitChange(); refusal != nil {
 					yield(none, errorFor(req, refusal))
 					return
 				}

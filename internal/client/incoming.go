@@ -14,6 +14,7 @@ import (
 	"github.com/mcp-suite/clientmanager/internal/progress"
 	"github.com/mcp-suite/clientmanager/internal/task"
 	"github.com/mcp-suite/clientmanager/internal/transport"
+	"github.com/mcp-suite/clientmanager/internal/wait"
 )
 
 const (
@@ -90,7 +91,10 @@ func (c *Client) forHandler(ctx context.Context, header http.Header) context.Con
 }
 
 // HandleGap implements [transport.Handler].
-func (c *Client) HandleGap() { c.subscriptions.signalAll() }
+func (c *Client) HandleGap() { c.subscriptions.eachWatch(func(w *Watch) { wait.Signal(w.Changed) }) }
+
+// HandleDoubt implements [transport.Handler].
+func (c *Client) HandleDoubt() { c.subscriptions.eachWatch(func(w *Watch) { wait.Signal(w.Doubted) }) }
 
 func (c *Client) handleCancelled(msg *jsonrpc.Request) {
 	var params mcp.CancelledParams

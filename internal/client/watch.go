@@ -29,6 +29,8 @@ type Topic struct {
 type Watch struct {
 	// Changed gets a value when the topic has changed, or may have.
 	Changed chan struct{}
+	// Doubted gets a value now and then while a change might go unreported.
+	Doubted chan struct{}
 
 	client   *Client
 	shared   *subscription
@@ -109,7 +111,7 @@ func (c *Client) join(topic Topic) *Watch {
 	if all.byTopic[topic] == nil {
 		all.byTopic[topic] = &subscription{topic: topic, watches: map[*Watch]struct{}{}, turn: make(chan struct{}, 1)}
 	}
-	w := &Watch{Changed: make(chan struct{}, 1), client: c, shared: all.byTopic[topic], release: func() {}}
+	w := &Watch{Changed: make(chan struct{}, 1), Doubted: make(chan struct{}, 1), client: c, shared: all.byTopic[topic], release: func() {}}
 	w.shared.watches[w] = struct{}{}
 	return w
 }
@@ -221,11 +223,13 @@ func (all *subscriptions) signalResource(uri string) {
 	}
 }
 
-func (all *subscriptions) signalAll() {
+func (all *subscriptions) eachWatch(do func(*Watch)) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	for _, s := range all.byTopic {
-		s.signalLocked(nil)
+		for w := range s.watches {
+			do(w)
+		}
 	}
 }
 

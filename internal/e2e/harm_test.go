@@ -449,7 +449,7 @@ func TestIdleStreamKeepsNoServerFromStopping(t *testing.T) {
 	type setup struct{ tls, http2, wrapped, shutdown, watch bool }
 	eachAtOnce(t, map[string]setup{
 		"TLS": {tls: true}, "HTTP 2": {tls: true, http2: true}, "Shutdown": {shutdown: true},
-		"a wrapped transport": {tls: true, wrapped: true}, "a watch": {watch: true},
+		"a wrapped transport": {tls: true, wrapped: true}, "a wrapped one on HTTP 2": {tls: true, http2: true, wrapped: true}, "a watch": {watch: true},
 	}, func(t *testing.T, s setup) {
 		backend, complaints := ts.New("", nil), new(logBook)
 		endSessions(t, backend)

@@ -67,6 +67,9 @@ type Fault struct {
 	RoutedWith http.Header
 	// HeadersLearned is set if other such headers have been learned for the tool since.
 	HeadersLearned bool
+	// StaleConnection is set if the request went to a pooled connection that seems to have been
+	// dead already. Other requests now avoid such connections.
+	StaleConnection bool
 	// TokenRenewed is set if the server refused an OAuth token that has been replaced since.
 	TokenRenewed bool
 }

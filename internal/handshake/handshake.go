@@ -228,9 +228,18 @@ func expiring(parent context.Context, limit time.Duration) (ctx context.Context,
 	return ctx, func() { timer.Stop() }
 }
 
-// once makes one try, on a new connection if there can be one. The limit is for a server
-// that ignores the try, so it no longer holds once the server has asked for a login.
+// once makes one try, and a second if the first went to a network connection that was dead.
 func (h *Handshake) once(ctx context.Context, open Opener, version string, limit time.Duration) (*client.Client, error) {
+	c, err := h.try(ctx, open, version, limit)
+	if err != nil && fault.Of(err).StaleConnection {
+		return h.try(ctx, open, version, limit)
+	}
+	return c, err
+}
+
+// try connects, on a new link if there can be one. The limit is for a server
+// that ignores the try, so it no longer holds once the server has asked for a login.
+func (h *Handshake) try(ctx context.Context, open Opener, version string, limit time.Duration) (*client.Client, error) {
 	ctx, stopTimer := expiring(ctx, limit)
 	defer stopTimer()
 	if h.Link() == nil || !h.ConnectsOnce {

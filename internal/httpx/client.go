@@ -41,6 +41,7 @@ type Config struct {
 	OwnCookies     bool         // use an empty cookie jar in place of the Client's
 	OAuth          auth.OAuthHandler
 	OnLogin        func()        // is told when an authorization starts
+	OnDoubt        func()        // is told now and then while a stream may have died in silence
 	ConnectTimeout time.Duration // for a dial or an authorization; none if negative
 	Origins        *Origins
 	Secrets        *secret.Set           // to which the Client adds the credentials that it sends
@@ -56,6 +57,7 @@ type Client struct {
 	origin      *origin
 	oauth       *authorizer // nil without OAuth
 	logReceived func(jsonrpc.Message)
+	onDoubt     func()
 
 	jar           http.CookieJar                             // nil if there is a user's client
 	user          *http.Client                               // a copy of the user's, or nil
@@ -76,7 +78,7 @@ func New(cfg Config) *Client {
 	target.User = nil
 	c := &Client{
 		url: &target, header: http.Header{}, secrets: cfg.Secrets,
-		origin: cfg.Origins.acquire(cfg), open: map[*Reply]struct{}{}, logReceived: cfg.LogReceived,
+		origin: cfg.Origins.acquire(cfg), open: map[*Reply]struct{}{}, logReceived: cfg.LogReceived, onDoubt: cfg.OnDoubt,
 	}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	if user := cfg.URL.User; user != nil {
@@ -91,9 +93,7 @@ func New(cfg Config) *Client {
 		c.jar, _ = cookiejar.New(nil) // it never fails
 	} else {
 		user := *cfg.Client
-		if c.origin.wrapped == nil {
-			user.Transport = c.origin
-		}
+		user.Transport = c.origin.transport
 		if user.Jar != nil && cfg.OwnCookies {
 			user.Jar, _ = cookiejar.New(nil)
 		}
@@ -131,14 +131,6 @@ func (c *Client) spawn(f func()) bool {
 	return c.open != nil
 }
 
-// DropConnections gives up the origin's connections, for all its clients.
-func (c *Client) DropConnections() {
-	if c.user != nil {
-		c.user.CloseIdleConnections()
-	}
-	c.origin.dropConnections()
-}
-
 // A Request is sent to the Client's origin, and nowhere else.
 type Request struct {
 	Method     string
@@ -150,8 +142,10 @@ type Request struct {
 	Unattended bool // nobody waits for it, so it does not ask again for what was not granted
 	RunsTool   bool // so it is repeated after a challenge only with proof that it did not run
 
-	NewConnection bool // it is to show whether a connection that was never used does better
-	IsStream      bool // its reply stays open, and can be asked for again at no loss
+	// These say which requests the origin may end when their connection is dead.
+	IsStream     bool // its reply stays open, and its owner opens it again
+	IsHarmless   bool // it changes nothing, so it can be made again
+	OpensSession bool // it is part of a handshake
 }
 
 // Do sends req and follows redirects within the origin. It sends the request
@@ -168,28 +162,27 @@ func (c *Client) Do(ctx context.Context, req Request) (*Reply, error) {
 	if c.oauth != nil && req.Identity["Authorization"] == nil {
 		reply.Response, err = c.sendAuthorized(reply)
 	} else {
-		reply.Response, err = c.follow(reply.ctx, req)
+		reply.Response, err = c.follow(reply, req)
 	}
 	if err != nil {
 		reply.Close()
 		return nil, c.secrets.HideInFault(fault.Of(err), req.Identity)
 	}
-	if reply.ProtoMajor > 1 {
-		c.origin.streams.multiplexed.Store(true)
-	}
 	return reply, nil
 }
 
 // send makes one request, on the first connection that takes it.
-func (c *Client) send(ctx context.Context, req Request) (*http.Response, error) {
+func (c *Client) send(r *Reply, req Request) (*http.Response, error) {
+	ctx := r.ctx
 	if !sameOrigin(c.url, req.URL) && !isUpgrade(c.url, req.URL) {
 		return nil, fault.NotRun(fmt.Errorf("refusing to follow the server to another origin, %s://%s", req.URL.Scheme, req.URL.Host))
 	}
 	for refusals := 0; ctx.Err() == nil; {
 		var conns connObserver
-		resp, err := c.roundTrip(c.newRequest(conns.observe(ctx, &c.origin.warming), req), req.NewConnection)
+		resp, err := c.roundTrip(c.newRequest(conns.observe(r), req))
 		switch {
 		case err == nil:
+			c.origin.noteReply(r, resp)
 			if w := conns.warmUp.Load(); w != nil {
 				w.finish()
 			}
@@ -205,7 +198,12 @@ func (c *Client) send(ctx context.Context, req Request) (*http.Response, error) 
 			}
 			refusals++
 		case !conns.sawNone(err):
-			return nil, fault.New(fault.Dropped, "connection lost: %w", err)
+			if r.isEnded.Load() {
+				err = errors.New("it has gone silent, while a new one works")
+			}
+			f := fault.New(fault.Dropped, "connection lost: %w", err)
+			f.StaleConnection = c.origin.noteFailure(r)
+			return nil, f
 		case ctx.Err() == nil:
 			return nil, fault.New(fault.Unreachable, "cannot connect: %w", err).WithNotRun(true)
 		}
@@ -213,36 +211,15 @@ func (c *Client) send(ctx context.Context, req Request) (*http.Response, error) 
 	return nil, fault.NotRun(ctx.Err())
 }
 
-func (c *Client) roundTrip(req *http.Request, onNewConnection bool) (*http.Response, error) {
-	user := c.user
-	if onNewConnection {
-		user = c.forNewConnection(req)
+func (c *Client) roundTrip(req *http.Request) (*http.Response, error) {
+	if c.user == nil {
+		return c.origin.transport.RoundTrip(req)
 	}
-	if user == nil {
-		return c.origin.RoundTrip(req)
-	}
-	resp, err := user.Do(req)
+	resp, err := c.user.Do(req)
 	if urlErr := (*url.Error)(nil); err != nil && errors.As(err, &urlErr) {
 		return nil, urlErr.Err // the wrapper only adds the URL
 	}
 	return resp, err
-}
-
-// forNewConnection returns a client that sends req on a connection of its own.
-//
-// A transport that cannot be copied is made to give up connections instead: the idle
-// ones, and the one that req uses. So the next such request gets a new one at the latest.
-func (c *Client) forNewConnection(req *http.Request) *http.Client {
-	t := c.origin.newTransport()
-	if t == nil {
-		c.user.CloseIdleConnections()
-		req.Close = true
-		return c.user
-	}
-	t.DisableKeepAlives = true
-	once := *cmp.Or(c.user, &http.Client{CheckRedirect: leaveRedirects})
-	once.Transport = t
-	return &once
 }
 
 func leaveRedirects(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }

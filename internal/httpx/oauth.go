@@ -158,7 +158,7 @@ func (c *Client) sendAuthorized(r *Reply) (*http.Response, error) {
 		return nil, err
 	}
 	for tried := map[need]*authorization{}; ; {
-		resp, err := c.follow(ctx, c.withToken(req, token))
+		resp, err := c.follow(r, c.withToken(req, token))
 		if err != nil || !req.Authorize {
 			return resp, err
 		}

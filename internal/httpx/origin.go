@@ -4,10 +4,11 @@ import (
 	"context"
 	"net"
 	"net/http"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/mcp-suite/clientmanager/internal/wait"
 )
 
 // Node and uvicorn drop an idle connection at 5s. A POST that crosses that moment
@@ -31,20 +32,37 @@ type originKey struct {
 	wrapped  *http.Client
 }
 
-// An origin has the connections to one scheme, host and port. Those that it dials
-// itself can all be closed, busy or not.
+// An origin has the connections to one scheme, host and port, and judges them. Those that it
+// dials itself can all be closed, busy or not.
 type origin struct {
 	originKey
 	owner     *Origins
-	clients   int                            // guarded by the owner's mu
-	transport atomic.Pointer[http.Transport] // nil if the user's is not net/http's
-	streams   streams
+	clients   int // guarded by the owner's mu
+	transport http.RoundTripper
 	warming   warmUps
-	ctx       context.Context // ends the dials, which net/http detaches from their requests
+	ctx       context.Context // ends the probes, and the dials, which net/http detaches from their requests
 	cancel    context.CancelFunc
+	tasks     sync.WaitGroup // added to under mu, until ctx ends
+	onPutIdle func(error)    // putIdle, made once
 
-	mu    sync.Mutex
-	conns map[*pooledConn]struct{} // nil once closed
+	moments       atomic.Uint64
+	isMultiplexed atomic.Bool // the latest reply came over HTTP/2
+
+	mu      sync.Mutex
+	dialed  map[*pooledConn]struct{} // nil once closed
+	open    map[*Reply]struct{}
+	streams streams
+
+	connections map[uintptr]*connection
+	added       int // to those, since the unused ones were last forgotten
+	idle        int // HTTP/1 connections in the pool, at most
+
+	rule            rule
+	suspicion       suspicion
+	movedAt         time.Time
+	isInvestigating bool
+	examiner        *time.Timer
+	examineAt       time.Time // zero unless the examiner is running
 }
 
 func (all *Origins) acquire(cfg Config) *origin {
@@ -60,14 +78,7 @@ func (all *Origins) acquire(cfg Config) *origin {
 	defer all.mu.Unlock()
 	o := all.byOrigin[key]
 	if o == nil {
-		o = &origin{originKey: key, owner: all, conns: map[*pooledConn]struct{}{}}
-		o.streams.open, o.streams.used = map[*Reply]struct{}{}, make(chan struct{}, 1)
-		o.ctx, o.cancel = context.WithCancel(context.Background())
-		if key.supplied != nil {
-			o.transport.Store(key.supplied)
-		} else {
-			o.transport.Store(o.newTransport())
-		}
+		o = newOrigin(all, key)
 		if all.byOrigin == nil {
 			all.byOrigin = map[originKey]*origin{}
 		}
@@ -89,68 +100,47 @@ func (o *origin) release(ctx context.Context) {
 	if !last {
 		return
 	}
-	o.cancel()
-	if t := o.transport.Load(); t != o.supplied {
-		t.CloseIdleConnections()
-	}
 	o.mu.Lock()
-	conns := o.conns
-	o.conns = nil
+	o.cancel()
+	dialed := o.dialed
+	o.dialed = nil
+	if o.examiner != nil {
+		o.examiner.Stop()
+	}
 	o.mu.Unlock()
-	for conn := range conns {
+	if o.supplied == nil && o.wrapped == nil {
+		o.transport.(*http.Transport).CloseIdleConnections()
+	}
+	for conn := range dialed {
 		_ = conn.Close()
 	}
-	o.streams.awaitWatcher(ctx)
+	wait.RunUntil(ctx, o.tasks.Wait)
 }
 
-// newTransport returns a transport that has no connections yet. It returns nil if
-// the user's cannot be copied.
-func (o *origin) newTransport() *http.Transport {
+func newOrigin(owner *Origins, key originKey) *origin {
+	o := &origin{
+		originKey: key, owner: owner, streams: streams{used: make(chan struct{}, 1)},
+		dialed: map[*pooledConn]struct{}{}, open: map[*Reply]struct{}{}, connections: map[uintptr]*connection{},
+	}
+	o.ctx, o.cancel = context.WithCancel(context.Background())
+	o.onPutIdle = o.putIdle
 	switch {
-	case o.wrapped != nil:
-		return nil
-	case o.supplied != nil:
-		return copyOf(o.supplied)
+	case key.wrapped != nil:
+		o.transport = key.wrapped.Transport
+	case key.supplied != nil:
+		o.transport = key.supplied
+	default:
+		o.transport = &http.Transport{
+			Proxy:               http.ProxyFromEnvironment,
+			DialContext:         o.dial,
+			TLSHandshakeTimeout: o.dialTimeout,
+			ForceAttemptHTTP2:   true,
+			HTTP2:               &http.HTTP2Config{SendPingTimeout: 30 * time.Second},
+			MaxIdleConnsPerHost: 1024,
+			IdleConnTimeout:     idleConnTimeout,
+		}
 	}
-	return &http.Transport{
-		Proxy:               http.ProxyFromEnvironment,
-		DialContext:         o.dial,
-		TLSHandshakeTimeout: o.dialTimeout,
-		ForceAttemptHTTP2:   true,
-		HTTP2:               &http.HTTP2Config{SendPingTimeout: 30 * time.Second},
-		MaxIdleConnsPerHost: 1024,
-		IdleConnTimeout:     idleConnTimeout,
-	}
-}
-
-// copyOf returns nil if a copy would get around the user's limit on connections, or
-// would share them, as it does once golang.org/x/net/http2 has configured them.
-func copyOf(supplied *http.Transport) *http.Transport {
-	t := supplied.Clone()
-	if t.MaxConnsPerHost > 0 || len(t.TLSNextProto) > 0 {
-		return nil
-	}
-	// Clone copies the offer of HTTP/2, but not always the ability to speak it.
-	t.ForceAttemptHTTP2 = t.TLSClientConfig != nil && slices.Contains(t.TLSClientConfig.NextProtos, "h2")
-	t.IdleConnTimeout = idleConnTimeout // the user cannot close these
-	return t
-}
-
-// RoundTrip implements [http.RoundTripper].
-func (o *origin) RoundTrip(req *http.Request) (*http.Response, error) {
-	return o.transport.Load().RoundTrip(req)
-}
-
-// CloseIdleConnections is what [http.Client.CloseIdleConnections] looks for.
-func (o *origin) CloseIdleConnections() { o.transport.Load().CloseIdleConnections() }
-
-// dropConnections starts afresh with no connections, if it can, and ends every
-// stream. Other requests keep their connections until they end.
-func (o *origin) dropConnections() {
-	if t := o.newTransport(); t != nil {
-		o.transport.Swap(t).CloseIdleConnections()
-	}
-	o.streams.endAll()
+	return o
 }
 
 func (o *origin) dial(ctx context.Context, network, addr string) (net.Conn, error) {
@@ -164,12 +154,12 @@ func (o *origin) dial(ctx context.Context, network, addr string) (net.Conn, erro
 	}
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.conns == nil {
+	if o.dialed == nil {
 		_ = raw.Close()
 		return nil, net.ErrClosed
 	}
 	conn := &pooledConn{Conn: raw, origin: o}
-	o.conns[conn] = struct{}{}
+	o.dialed[conn] = struct{}{}
 	return conn, nil
 }
 
@@ -182,7 +172,7 @@ func (c *pooledConn) NetConn() net.Conn { return c.Conn }
 
 func (c *pooledConn) Close() error {
 	c.origin.mu.Lock()
-	delete(c.origin.conns, c)
+	delete(c.origin.dialed, c)
 	c.origin.mu.Unlock()
 	return c.Conn.Close()
 }

@@ -8,6 +8,8 @@ import (
 	"net/http/httptrace"
 	"strings"
 	"sync/atomic"
+
+	"github.com/mcp-suite/clientmanager/internal/wait"
 )
 
 // A connObserver watches the connections that one request gets, for proof that
@@ -21,31 +23,34 @@ type connObserver struct {
 	trace       httptrace.ClientTrace
 }
 
-func (o *connObserver) observe(ctx context.Context, warming *warmUps) context.Context {
+func (o *connObserver) observe(r *Reply) context.Context {
+	origin := r.client.origin
 	o.trace.GetConn = func(string) { o.asked.Store(true) }
+	o.trace.PutIdleConn = origin.onPutIdle
 	o.trace.GotConn = func(info httptrace.GotConnInfo) {
-		o.warmUp.Store(warming.admit(ctx, info.Conn, info.Reused))
-		if info.Reused && o.blockIfClosed(info.Conn) {
+		o.warmUp.Store(origin.warming.admit(r.ctx, info.Conn, info.Reused))
+		switch {
+		case info.Reused && o.blockIfClosed(info.Conn):
 			o.gotClosed.Store(true)
-		} else {
+		case !origin.board(&r.flight, info):
+			_ = socketOf(info.Conn).Close()
+			o.multiplexed.Store(origin.isMultiplexed.Load())
+			o.gotClosed.Store(true)
+		default:
 			o.gotOpen.Store(true)
+			if r.request.IsStream {
+				wait.Signal(origin.streams.used)
+			}
 		}
 	}
-	return httptrace.WithClientTrace(ctx, &o.trace)
+	return httptrace.WithClientTrace(r.ctx, &o.trace)
 }
 
 // blockIfClosed makes sure that nothing is written to a connection that the server
 // has closed. net/http learns of that a little late, and a request written in the
 // gap would have an unknown fate.
 func (o *connObserver) blockIfClosed(conn net.Conn) bool {
-	socket := conn
-	for {
-		wrapper, ok := socket.(interface{ NetConn() net.Conn })
-		if !ok {
-			break
-		}
-		socket = wrapper.NetConn()
-	}
+	socket := socketOf(conn)
 	state := peek(socket)
 	if state == socketQuiet {
 		return false

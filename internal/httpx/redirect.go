@@ -2,7 +2,6 @@ package httpx
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"net/http"
 	"net/url"
@@ -14,10 +13,11 @@ import (
 const maxRedirects = 10
 
 // follow sends req wherever it has moved, keeping its method and body.
-func (c *Client) follow(ctx context.Context, req Request) (*http.Response, error) {
+func (c *Client) follow(r *Reply, req Request) (*http.Response, error) {
+	ctx := r.ctx
 	var via []*http.Request
 	for {
-		resp, err := c.send(ctx, req)
+		resp, err := c.send(r, req)
 		if err != nil {
 			return nil, err
 		}

@@ -28,6 +28,10 @@ type Reply struct {
 	leaveCaller  func() bool
 	closed       atomic.Bool
 	tokenRenewed bool // since the server sent this refusal
+
+	flight  flight
+	body    heardBody
+	isEnded atomic.Bool // by the origin, which takes its connection to be dead
 }
 
 func (c *Client) newReply(caller context.Context, req Request) (*Reply, error) {

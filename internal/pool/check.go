@@ -2,7 +2,6 @@ package pool
 
 import (
 	"context"
-	"net/http"
 	"sync"
 	"time"
 
@@ -16,31 +15,17 @@ import (
 
 const (
 	checkSpacing = time.Second // between the checks of a session that is ready
-
-	// While a server is silent it is asked again after pauses that double. One of
-	// the requests is a listing, because some servers ignore pings.
-	firstProbePause = 300 * time.Millisecond
-	maxProbes       = 8
-	listingProbe    = 3
-	// A connection is dead if it stays silent for this long after a new one has worked.
-	connectionGrace = time.Second
+	// Some servers ignore pings, so one that has not answered after this long is asked for a list too.
+	pingPatience = 2 * time.Second
 )
 
-// A way is how a request gets to the server.
-type way bool
-
-const (
-	asCallsGo       way = false
-	onNewConnection way = true
-)
-
-// check is the procedure that finds out whether the trouble of some calls belongs
-// to their tools, to the connections, to the session or to the server. It goes by
-// what works, and never by how a refusal is worded.
-func (r *recovery) check() (*Session, error) {
+// check is the procedure that finds out whether the trouble of some calls belongs to their
+// tools, to the session or to the server. It goes by what works, and never by how a refusal
+// is worded.
+func (r *recovery) check() verdict {
 	s := r.session
 	if !r.awaitTurn() {
-		return nil, nil
+		return keep
 	}
 	pingErr := r.reach()
 	s.pool.mu.Lock()
@@ -56,14 +41,14 @@ func (r *recovery) check() (*Session, error) {
 		if link := s.client.Link; isSilence(pingErr) {
 			link.End(link.Explain(fault.New(fault.Lost, "the server sent nothing like an answer for %v", s.target.Policy.ConnectTimeout)))
 		}
-		return nil, nil
+		return keep
 	case fault.Of(pingErr).Kind == fault.Unreachable:
-		return nil, pingErr
+		return down(pingErr)
 	case !isTimeout(pingErr): // some servers answer a ping for a session that they do not know
-		listErr = r.ask(s, s.listRequest(), asCallsGo)
+		listErr = r.ask(s, s.listRequest())
 	}
 	if listErr == nil || isTimeout(listErr) && !isSilence(listErr) {
-		return nil, nil
+		return keep
 	}
 	r.cause = listErr
 	return r.compare(pingErr == nil)
@@ -81,33 +66,33 @@ func (r *recovery) awaitTurn() bool {
 
 // compare tries a new session beside one that cannot list. The old one has the last
 // word, because the server may have come back or caught up with its work meanwhile.
-func (r *recovery) compare(answersPings bool) (*Session, error) {
+func (r *recovery) compare(answersPings bool) verdict {
 	s, start := r.session, time.Now()
 	test := s.listRequest()
 	next, err := r.openTrial(handshake.Wants{})
 	switch {
 	case err != nil:
-	case !answersPings && r.ask(next, new(mcp.PingParams), asCallsGo) == nil:
+	case !answersPings && r.ask(next, new(mcp.PingParams)) == nil:
 		test = new(mcp.PingParams) // enough to tell them apart, and a list may be slow
 	default:
-		err = r.ask(next, next.listRequest(), asCallsGo)
+		err = r.ask(next, next.listRequest())
 	}
 
 	switch {
 	case isOutage(err):
-	case isSilence(r.cause) && r.askBriefly(test, start) == nil, !isSilence(r.cause) && r.ask(s, test, asCallsGo) == nil:
-		return nil, nil
+	case isSilence(r.cause) && r.askBriefly(test, start) == nil, !isSilence(r.cause) && r.ask(s, test) == nil:
+		return keep
 	case err == nil:
-		return next, nil
+		return replaceBy(next)
 	case next != nil:
-		return nil, nil // a new manager would do no better
+		return keep // a new manager would do no better
 	}
 	if answersPings {
-		return nil, nil
+		return keep
 	}
-	down := *fault.Of(err)
-	down.RetryAfter = max(down.RetryAfter, fault.Of(r.cause).RetryAfter)
-	return nil, &down
+	f := *fault.Of(err)
+	f.RetryAfter = max(f.RetryAfter, fault.Of(r.cause).RetryAfter)
+	return down(&f)
 }
 
 // isSilence reports whether a request timed out while the session answered nothing else.
@@ -115,69 +100,25 @@ func isSilence(err error) bool { return isTimeout(err) && fault.Of(err).Silent }
 
 func isOutage(err error) bool { return fault.Of(err).IsTemporary() || isTimeout(err) }
 
-// reach pings the server until it replies, and returns the first reply's error. It
-// drops the network connections if they fail where a new one works.
+// reach returns the error of the server's first reply to a ping, or to a listing if the ping
+// takes long. The other request is left to be answered.
 func (r *recovery) reach() error {
-	s, ping := r.session, new(mcp.PingParams)
-	err := r.outwaitSilence()
-	// A balancer may keep a connection on a replica that is broken.
-	if f := fault.Of(err); f.Kind != fault.Dropped || f.Status < http.StatusBadGateway {
-		return err
-	}
-	if r.ask(s, ping, onNewConnection) != nil {
-		return err
-	}
-	if r.ask(s, ping, asCallsGo) != nil {
-		s.client.Link.DropConnections()
-	}
-	return nil
-}
-
-// outwaitSilence sends a ping the way that calls go, and further probes on new
-// connections for as long as none has a reply. The others are left to be answered.
-func (r *recovery) outwaitSilence() error {
-	type reply struct {
-		probe int
-		err   error
-		took  time.Duration
-	}
-	s, replies, usualReplied := r.session, make(chan reply, maxProbes), make(chan struct{})
+	s, replies := r.session, make(chan error, 2)
 	ctx, cancel := context.WithCancelCause(s.ctx)
-	var probes sync.WaitGroup
+	var requests sync.WaitGroup
 	defer s.tasks.Go(func() {
 		defer cancel(nil)
 		defer s.cancelAfterPatience(cancel)()
-		probes.Wait()
+		requests.Wait()
 	})
 	defer s.cancelAfterPatience(cancel)()
-	for n := 0; ; n++ {
-		request, start := mcp.Params(new(mcp.PingParams)), time.Now()
-		if n == listingProbe {
-			request = s.listRequest()
-		}
-		probes.Go(func() {
-			err := r.send(ctx, s, request, way(n > 0))
-			if n == 0 {
-				close(usualReplied)
-			}
-			replies <- reply{n, err, time.Since(start)}
-		})
-		var again <-chan time.Time
-		if n+1 < maxProbes {
-			again = time.After(firstProbePause << n)
-		}
-		select {
-		case <-again:
-		case first := <-replies:
-			if f := fault.Of(first.err); first.probe != listingProbe && (first.err == nil || f.Status != 0 && !f.IsTemporary()) {
-				select {
-				case <-usualReplied:
-				case <-time.After(connectionGrace + first.took):
-					s.client.Link.DropConnections()
-				}
-			}
-			return first.err
-		}
+	requests.Go(func() { replies <- r.send(ctx, s, new(mcp.PingParams)) })
+	select {
+	case err := <-replies:
+		return err
+	case <-time.After(pingPatience):
+		requests.Go(func() { replies <- r.send(ctx, s, s.listRequest()) })
+		return <-replies
 	}
 }
 
@@ -211,11 +152,11 @@ func (s *Session) cancelAfterPatience(cancel context.CancelCauseFunc) (stop func
 	return stop
 }
 
-func (r *recovery) ask(s *Session, request mcp.Params, by way) error {
+func (r *recovery) ask(s *Session, request mcp.Params) error {
 	ctx, cancel := context.WithCancelCause(r.session.ctx)
 	defer cancel(nil)
 	defer r.session.cancelAfterPatience(cancel)()
-	return r.send(ctx, s, request, by)
+	return r.send(ctx, s, request)
 }
 
 // askBriefly asks a session that has had its chance, of a server that has been
@@ -223,12 +164,12 @@ func (r *recovery) ask(s *Session, request mcp.Params, by way) error {
 func (r *recovery) askBriefly(request mcp.Params, start time.Time) error {
 	ctx, cancel := context.WithTimeout(r.session.ctx, 2*time.Second+2*time.Since(start))
 	defer cancel()
-	return r.send(ctx, r.session, request, asCallsGo)
+	return r.send(ctx, r.session, request)
 }
 
-func (r *recovery) send(ctx context.Context, s *Session, request mcp.Params, by way) error {
+func (r *recovery) send(ctx context.Context, s *Session, request mcp.Params) error {
 	_, err := s.client.Send(ctx, &transport.Attempt{
-		Header: r.credentials.Header, Background: true, NewConnection: by == onNewConnection, SkipCache: true,
+		Header: r.credentials.Header, Background: true, SkipCache: true,
 		HasDeadline: s.target.Policy.ConnectTimeout >= 0,
 	}, request)
 	return err

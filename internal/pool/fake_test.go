@@ -47,8 +47,7 @@ var (
 type request struct {
 	ctx     context.Context
 	method  string
-	session int  // counted from 1, in the order of opening
-	renewed bool // it came on another network connection than the session's first
+	session int // counted from 1, in the order of opening
 	user    string
 }
 
@@ -179,20 +178,19 @@ func (s *fakeServer) OpenFallback(context.Context, transport.Settings) (transpor
 	return nil, errors.New("there is no older transport")
 }
 
-// A fakeConn is a transport.Conn that is also a Caller and Networked.
+// A fakeConn is a transport.Conn that is also a Caller.
 type fakeConn struct {
-	server  *fakeServer
-	number  int
-	trail   *transport.Trail
-	life    context.Context
-	end     context.CancelFunc
-	renewed bool // guarded by the server's mu
+	server *fakeServer
+	number int
+	trail  *transport.Trail
+	life   context.Context
+	end    context.CancelFunc
 }
 
 func (c *fakeConn) Call(ctx context.Context, out transport.Outgoing, _ transport.Handler) (decode.Result, error) {
 	s := c.server
 	s.mu.Lock()
-	r, script := request{ctx, out.Method(), c.number, c.renewed || out.Attempt.NewConnection, out.Header.Get("User")}, s.script
+	r, script := request{ctx, out.Method(), c.number, out.Header.Get("User")}, s.script
 	s.requests = append(s.requests, r)
 	s.mu.Unlock()
 
@@ -216,12 +214,6 @@ var results = map[string]string{
 func (c *fakeConn) Receive() (jsonrpc.Message, error) {
 	<-c.life.Done()
 	return nil, transport.ErrClosed
-}
-
-func (c *fakeConn) DropConnections() {
-	c.server.mu.Lock()
-	defer c.server.mu.Unlock()
-	c.renewed = true
 }
 
 func (c *fakeConn) Send(context.Context, transport.Outgoing) error { return nil }

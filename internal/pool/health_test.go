@@ -54,17 +54,6 @@ func TestOneCallThatMeetsSilencePromptsACheck(t *testing.T) {
 	}
 }
 
-func TestSilentNetworkConnectionIsDroppedAndItsSessionKept(t *testing.T) {
-	withPool(t, nil, func(t *testing.T, s *fakeServer) {
-		require.NoError(t, s.call())
-		s.setScript(hangingOn(func(r request) bool { return !r.renewed }))
-		require.ErrorIs(t, s.call(), context.DeadlineExceeded)
-		time.Sleep(2 * time.Second)
-		assert.NoError(t, s.call())
-		assert.Equal(t, 1, s.count(initialize))
-	})
-}
-
 func TestSessionIsReplacedOnlyByOneThatDoesBetter(t *testing.T) {
 	for _, tc := range []struct {
 		name    string

@@ -23,48 +23,59 @@ type recovery struct {
 	trial   *Session // guarded by the Pool's mu
 }
 
-// A procedure is the work of a recovery. It returns a trial session that should
-// take over, or why the server cannot be used, or neither if the session is as
-// good as any.
-type procedure func(*recovery) (*Session, error)
+// A procedure is the work of a recovery.
+type procedure func(*recovery) verdict
+
+// A verdict is what a recovery has decided about its session.
+type verdict struct {
+	next    *Session // a trial session that does better, and should take over
+	failure error    // why the server cannot be used
+}
+
+// keep is the verdict on a session that is as good as any.
+var keep verdict
+
+func replaceBy(next *Session) verdict { return verdict{next: next} }
+func down(failure error) verdict      { return verdict{failure: failure} }
 
 func (s *Session) startRecoveryLocked(run procedure, credentials Credentials, cause error) {
 	r := &recovery{job: newJob(credentials), session: s, cause: cause}
 	s.recovery = r
 	s.tasks.Go(func() {
-		next, err := run(r)
-		r.logVerdict(next, err)
+		v := run(r)
+		r.logVerdict(v)
 		s.pool.mu.Lock()
 		defer s.pool.unlock()
 		if s.recovery == r {
-			s.applyVerdictLocked(next, err)
+			s.applyVerdictLocked(v)
 		}
 	})
 }
 
-func (r *recovery) logVerdict(next *Session, err error) {
+func (r *recovery) logVerdict(v verdict) {
 	const replaced = "replaced a session with an MCP server"
 	switch log := r.session.log; {
 	case wait.IsClosed(r.session.retired):
-	case next != nil && (r.cause == errWrongProtocol || fault.Of(r.cause).BlamesSession): //nolint:errorlint // it is never wrapped
+	case v.next != nil && (r.cause == errWrongProtocol || fault.Of(r.cause).BlamesSession): //nolint:errorlint // it is never wrapped
 		log.Info(replaced, "cause", r.cause)
-	case next != nil:
+	case v.next != nil:
 		log.Warn(replaced, "cause", r.cause)
-	case err != nil:
-		log.Warn("an MCP server does not work", "error", err)
+	case v.failure != nil:
+		log.Warn("an MCP server does not work", "error", v.failure)
 	default:
 		log.Debug("checked an MCP server, and kept its session")
 	}
 }
 
-func (s *Session) applyVerdictLocked(next *Session, err error) {
+func (s *Session) applyVerdictLocked(v verdict) {
 	s.lastCheck = time.Now()
+	err := v.failure
 	switch {
-	case next != nil:
+	case v.next != nil:
 		s.cause = nil // it has been logged
-		next.promoteLocked()
-		next.noticeEndLocked()
-	case err == nil:
+		v.next.promoteLocked()
+		v.next.noticeEndLocked()
+	case v == keep:
 		s.failures = 0
 		s.reviveLocked()
 	case s.state == renewing:
@@ -142,25 +153,30 @@ func (r *recovery) openTrial(wants handshake.Wants) (*Session, error) {
 }
 
 // renew is the procedure for a stale session.
-func (r *recovery) renew() (*Session, error) {
+func (r *recovery) renew() verdict {
 	next, err := r.openTrial(handshake.Wants{})
-	// Some servers grant one session in their whole life, and the words may have
-	// come from one tool.
-	if err != nil && !isOutage(err) && r.askBriefly(r.session.listRequest(), time.Now()) == nil {
-		return nil, nil
+	switch {
+	case err == nil:
+		return replaceBy(next)
+	case !isOutage(err) && r.askBriefly(r.session.listRequest(), time.Now()) == nil:
+		// Some servers grant one session in their whole life, and the words may have come from one tool.
+		return keep
 	}
-	return next, err
+	return down(err)
 }
 
 // upgradeFor returns the procedure for a session whose protocol lacks what is wanted. It has
 // no ID, so nothing is lost with it.
 func upgradeFor(wants handshake.Wants) procedure {
-	return func(r *recovery) (*Session, error) {
-		next, err := r.openTrial(wants)
-		if err == nil && next.handshake.IsProvisional() && r.session.handshake.IsProvisional() {
-			return nil, nil
+	return func(r *recovery) verdict {
+		switch next, err := r.openTrial(wants); {
+		case err != nil:
+			return down(err)
+		case next.handshake.IsProvisional() && r.session.handshake.IsProvisional():
+			return keep
+		default:
+			return replaceBy(next)
 		}
-		return next, err
 	}
 }
 

@@ -205,8 +205,6 @@ func (s *Session) run() {
 	}
 	if s.finishHandshake(c, err) {
 		s.serve()
-	} else if isSilence(err) && p.Status().Sessions == 0 && s.handshake.Link() != nil {
-		s.handshake.Link().DropConnections() // they may be dead, and no session is left to find out
 	}
 	s.stop(c)
 }

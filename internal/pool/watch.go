@@ -99,17 +99,18 @@ func (w *Watch) refusal() error {
 
 // AwaitChange waits until the topic may have changed, or the Watch's context ends.
 // It is called after a reading. It returns an error if the server has never agreed
-// to report changes to a resource, and will not.
-func (w *Watch) AwaitChange() error {
+// to report changes to a resource, and will not. isDoubt says that nothing is known to
+// have happened, but that a change might have gone unreported.
+func (w *Watch) AwaitChange() (isDoubt bool, _ error) {
 	w.lastRead = time.Now()
 	w.worked = w.worked || w.subscription.IsConfirmed()
 	for try := 1; w.refusal() != nil && try < subscriptionTries; try++ {
 		if !wait.Sleep(w.ctx, w.pacer.Next(0)) || w.worked || w.subscribe() != nil || w.refusal() == nil {
-			return nil
+			return false, nil
 		}
 	}
 	if refusal := w.refusal(); refusal != nil && !w.topic.IsTools {
-		return refusal
+		return false, refusal
 	}
 	w.pacer.Opened()
 	select {
@@ -117,9 +118,11 @@ func (w *Watch) AwaitChange() error {
 		w.pacer = wait.Pacer{}
 	case <-w.session.retired:
 		w.Pause(0) // a server that keeps ending its sessions is not asked in a tight loop
+	case <-w.subscription.Doubted:
+		return len(w.subscription.Changed) == 0, nil
 	case <-w.ctx.Done():
 	}
-	return nil
+	return false, nil
 }
 
 // Pause waits before the next try, for retryAfter at least. If that is zero, a

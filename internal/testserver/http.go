@@ -78,6 +78,7 @@ type Site struct {
 	conns   sync.Map    // those that are open
 	tls     *TLS        // nil for plain HTTP
 	memory  *memoryPort // nil on loopback
+	front   *memoryPort // of a proxy in memory, or nil
 	sockets sync.Map    // of the *socket under each open connection
 	dialed  atomic.Int64
 
@@ -147,6 +148,11 @@ func (s *Site) Start() {
 			s.conns.Delete(conn)
 		}
 	}}
+	if s.memory != nil { // which has no TLS to agree on HTTP/2 by
+		server.Protocols = new(http.Protocols)
+		server.Protocols.SetHTTP1(true)
+		server.Protocols.SetUnencryptedHTTP2(true)
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.server = server

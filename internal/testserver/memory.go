@@ -1,6 +1,7 @@
 package testserver
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net"
@@ -19,9 +20,17 @@ func NewMemorySite(t testing.TB, handler func() http.Handler) *Site {
 
 // Client returns an HTTP client with connections of its own to a site in memory.
 func (s *Site) Client() *http.Client {
-	transport := &http.Transport{DialContext: s.memory.dial, MaxIdleConnsPerHost: 1024}
+	transport := &http.Transport{DialContext: cmp.Or(s.front, s.memory).dial, MaxIdleConnsPerHost: 1024}
 	s.t.Cleanup(transport.CloseIdleConnections)
 	return &http.Client{Transport: transport}
+}
+
+// HTTP2Client is [Site.Client] for HTTP/2.
+func (s *Site) HTTP2Client() *http.Client {
+	client, protocols := s.Client(), new(http.Protocols)
+	protocols.SetUnencryptedHTTP2(true)
+	client.Transport.(*http.Transport).Protocols = protocols
+	return client
 }
 
 // A memoryPort is an address at which one listener after another may listen.

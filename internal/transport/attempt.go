@@ -28,13 +28,12 @@ type Attempt struct {
 	Timer    *wait.Timer        // the call's limit; nil for a request that is not the pool's
 	Call     *cause.Call        // set while it runs, if the client has handlers
 
-	Background    bool // the library sends it for itself, so it is no use of the session
-	IsResend      bool // its later request has failed before
-	NewConnection bool // a [Networked] Conn sends it on a connection that was never used
-	HasDeadline   bool // something ends the context, even if Deadline does not say so
-	AllPages      bool // a listing follows the server's cursors
-	SkipCache     bool
-	KeepRaw       bool // a tool's structured content may stay a json.RawMessage
+	Background  bool // the library sends it for itself, so it is no use of the session
+	IsResend    bool // its later request has failed before
+	HasDeadline bool // something ends the context, even if Deadline does not say so
+	AllPages    bool // a listing follows the server's cursors
+	SkipCache   bool
+	KeepRaw     bool // a tool's structured content may stay a json.RawMessage
 
 	// Inner makes the request once it has passed the user's middleware. Without it, the
 	// request is sent as it is.

@@ -130,18 +130,13 @@ type Listener interface {
 	Listen(ctx context.Context) (release func())
 	// CanListen reports false once the server is known to have no such stream.
 	CanListen() bool
+	// OnDoubt has report called now and then while a stream may have died in silence.
+	OnDoubt(report func())
 }
 
 // ErrGap is what the Receive of a [Listener] returns when messages may have been
 // missed. The Conn is still good.
 var ErrGap = errors.New("messages may have been missed")
-
-// A Networked Conn reuses network connections, which other sessions may share.
-type Networked interface {
-	// DropConnections makes further requests use new network connections, and has
-	// every stream of notifications reopened. Calls under way keep theirs.
-	DropConnections()
-}
 
 // A Router is a Conn that repeats some of a tool call's arguments in headers, as the
 // listings of tools that it has carried ask it to.

@@ -41,6 +41,8 @@ type Handler interface {
 	HandleMessage(msg *jsonrpc.Request, from *Attempt)
 	// HandleGap is told that notifications may have been missed.
 	HandleGap()
+	// HandleDoubt is told that they may have stopped coming.
+	HandleDoubt()
 }
 
 // A Link makes requests over a Conn. It numbers them, matches the answers to
@@ -82,6 +84,9 @@ func NewLink(conn Conn, settings Settings) *Link {
 // Serve hands the server's messages to h from now on.
 func (l *Link) Serve(h Handler) {
 	l.handler.Store(&h)
+	if listener, ok := l.Conn.(Listener); ok {
+		listener.OnDoubt(h.HandleDoubt)
+	}
 	l.startOnce.Do(func() { l.Go(l.receive) })
 }
 
@@ -299,13 +304,6 @@ func (l *Link) SessionID() string {
 
 // IsSessionless reports whether the server is reached over HTTP and gave no session ID.
 func (l *Link) IsSessionless() bool { return l.caller != nil && l.SessionID() == "" }
-
-// DropConnections gives up the transport's network connections, if it has any.
-func (l *Link) DropConnections() {
-	if networked, ok := l.Conn.(Networked); ok {
-		networked.DropConnections()
-	}
-}
 
 // Interrupted returns the failure of a wait that began at the mark and was ended
 // by ctx. After a timeout, it says what the server did meanwhile.

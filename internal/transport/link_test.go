@@ -58,6 +58,7 @@ func (c *fakeConn) Receive() (jsonrpc.Message, error) {
 func (c *fakeConn) Close(context.Context)                              { c.end(transport.ErrClosed) }
 func (c *fakeConn) HandleMessage(*jsonrpc.Request, *transport.Attempt) {}
 func (c *fakeConn) HandleGap()                                         {}
+func (c *fakeConn) HandleDoubt()                                       {}
 
 func withLink(t *testing.T, test func(*testing.T, *fakeConn)) {
 	synctest.Test(t, func(t *testing.T) {

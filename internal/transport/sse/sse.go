@@ -44,6 +44,7 @@ func Open(ctx context.Context, origin httpx.Config, settings transport.Settings)
 func (c *conn) openStream(ctx context.Context, base *url.URL) error {
 	reply, err := c.http.Do(ctx, httpx.Request{
 		Method: http.MethodGet, Identity: c.settings.Headers.Last(), Header: http.Header{"Accept": {"text/event-stream"}}, Authorize: true,
+		IsHarmless: true, OpensSession: true, // if its connection is dead, so is the session
 	})
 	if err != nil {
 		return err
@@ -75,7 +76,7 @@ func (c *conn) Send(ctx context.Context, out transport.Outgoing) error {
 	reply, err := c.http.Do(ctx, httpx.Request{
 		Method: http.MethodPost, URL: c.endpoint, Identity: out.Header, Header: postHeader, Body: wire.Append(nil, out.Message),
 		Authorize: method != transport.MethodCancelled, Unattended: out.Attempt.IsUnattended(), RunsTool: method == transport.MethodCallTool,
-		NewConnection: out.Attempt.NewConnection,
+		IsHarmless: transport.IsHarmless(method), OpensSession: transport.OpensSession(method),
 	})
 	if err != nil {
 		return err
@@ -118,7 +119,5 @@ func (c *conn) Receive() (jsonrpc.Message, error) {
 	c.backlog = c.backlog[1:]
 	return msg, nil
 }
-
-func (c *conn) DropConnections() { c.http.DropConnections() }
 
 func (c *conn) Close(ctx context.Context) { c.http.Close(ctx) }

@@ -85,14 +85,12 @@ func TestHeldStreamNoticesThatTheSessionIsGone(t *testing.T) {
 	assert.Contains(t, next(t, f.received), "HTTP 404")
 }
 
-func TestDroppingConnectionsMovesTheStream(t *testing.T) {
+func TestClosingEndsTheStream(t *testing.T) {
 	serve, closed := standing()
 	f := open(t, "abc", script{"GET": serve})
 	defer f.Listen(t.Context())()
-	for _, end := range []func(){f.DropConnections, f.close} {
-		assert.Equal(t, gap, next(t, f.received))
-		assert.Equal(t, "notifications/message", next(t, f.received))
-		end()
-		next(t, closed)
-	}
+	assert.Equal(t, gap, next(t, f.received))
+	assert.Equal(t, "notifications/message", next(t, f.received))
+	f.close()
+	next(t, closed)
 }

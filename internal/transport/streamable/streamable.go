@@ -39,6 +39,7 @@ type Conn struct {
 	opened   time.Time
 
 	session   atomic.Pointer[session]
+	onDoubt   atomic.Pointer[func()]
 	forgotten atomic.Bool // the server's last word was that it does not know the session
 }
 
@@ -46,13 +47,15 @@ var _ interface {
 	transport.Conn
 	transport.Caller
 	transport.Listener
-	transport.Networked
 	transport.Router
 } = (*Conn)(nil)
 
 // Open returns a Conn. It sends nothing.
 func Open(origin httpx.Config, settings transport.Settings) *Conn {
-	c := &Conn{http: httpx.New(origin), settings: settings, opened: time.Now()}
+	c := &Conn{settings: settings, opened: time.Now()}
+	c.OnDoubt(func() {})
+	origin.OnDoubt = func() { (*c.onDoubt.Load())() }
+	c.http = httpx.New(origin)
 	c.standing = newStandingStream(c)
 	c.session.Store(newSession("", ""))
 	return c
@@ -147,7 +150,7 @@ func (c *Conn) post(ctx context.Context, out transport.Outgoing, header http.Hea
 	reply, err := c.http.Do(ctx, httpx.Request{
 		Method: http.MethodPost, Identity: out.Header, Header: header, Body: wire.Append(make([]byte, 0, 256), out.Message),
 		Authorize: method != transport.MethodCancelled, Unattended: out.Attempt.IsUnattended(), RunsTool: method == transport.MethodCallTool,
-		NewConnection: out.Attempt.NewConnection, IsStream: method == transport.MethodListen,
+		IsStream: method == transport.MethodListen, IsHarmless: transport.IsHarmless(method), OpensSession: transport.OpensSession(method),
 	})
 	if err == nil && method != transport.MethodCancelled {
 		c.settings.Trail.Hear()
@@ -241,8 +244,8 @@ func (c *Conn) Listen(ctx context.Context) (release func()) {
 // CanListen implements [transport.Listener].
 func (c *Conn) CanListen() bool { return !c.standing.isRefused() }
 
-// DropConnections implements [transport.Networked].
-func (c *Conn) DropConnections() { c.http.DropConnections() }
+// OnDoubt implements [transport.Listener].
+func (c *Conn) OnDoubt(report func()) { c.onDoubt.Store(&report) }
 
 // Close implements [transport.Conn]. It asks the server to end the session.
 func (c *Conn) Close(ctx context.Context) {

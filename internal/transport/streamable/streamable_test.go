@@ -94,7 +94,8 @@ func (f *fixture) HandleMessage(msg *jsonrpc.Request, from *transport.Attempt) {
 	f.others = append(f.others, msg.Method)
 }
 
-func (*fixture) HandleGap() {}
+func (*fixture) HandleGap()   {}
+func (*fixture) HandleDoubt() {}
 
 func (f *fixture) receive() {
 	for {
