@@ -196,6 +196,20 @@ func TestServerThatServesOneRequestAtATimeWorks(t *testing.T) {
 	})
 }
 
+func TestManyUsersOfAServerThatServesOneRequestAtATimeShareOneTest(t *testing.T) {
+	t.Parallel()
+	for _, apart := range []time.Duration{0, 10 * time.Millisecond, 400 * time.Millisecond} {
+		inFakeTime(t, "", nil, func(t *testing.T, w fakeWeb) {
+			w.Script(oneAtATime((*ts.Visit).Pass))
+			m := w.serveUsers(t)
+			concurrently(40, func(n int) {
+				time.Sleep(time.Duration(n) * apart)
+				assert.NoError(t, echoWithin(asUser(t, n), m, 3*time.Second))
+			})
+		})
+	}
+}
+
 func TestServerThatIsBusyDuringTheHandshakeKeepsItsStream(t *testing.T) {
 	t.Parallel()
 	inFakeTime(t, "", nil, func(t *testing.T, w fakeWeb) {

@@ -119,7 +119,7 @@ func (o *origin) release(ctx context.Context) {
 
 func newOrigin(owner *Origins, key originKey) *origin {
 	o := &origin{
-		originKey: key, owner: owner, streams: streams{used: make(chan struct{}, 1)},
+		originKey: key, owner: owner, streams: streams{used: make(chan struct{}, 1), tests: map[string]*StreamTest{}},
 		dialed: map[*pooledConn]struct{}{}, open: map[*Reply]struct{}{}, connections: map[uintptr]*connection{},
 	}
 	o.ctx, o.cancel = context.WithCancel(context.Background())

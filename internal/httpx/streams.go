@@ -2,6 +2,8 @@ package httpx
 
 import (
 	"math"
+	"sync/atomic"
+	"time"
 
 	"github.com/mcp-suite/clientmanager/internal/fault"
 	"github.com/mcp-suite/clientmanager/internal/wait"
@@ -17,8 +19,9 @@ var errNoRoomForStream = fault.New(fault.Dropped, "streams already take half of 
 type streams struct {
 	open      int // or opening
 	budgeted  int
-	isWatched bool          // releaseStoppingServer has started
-	used      chan struct{} // signals that the server has replied to something
+	isWatched bool                   // releaseStoppingServer has started
+	used      chan struct{}          // signals that the server has replied to something
+	tests     map[string]*StreamTest // by path
 }
 
 // maxStreams leaves half of a user's limit on connections to calls.
@@ -47,6 +50,25 @@ func (c *Client) UnreserveStream() {
 	c.origin.mu.Lock()
 	defer c.origin.mu.Unlock()
 	s.budgeted--
+}
+
+// A StreamTest is what the sessions with one server have found out about whether a stream
+// blocks it, as it does a server that serves one request at a time.
+type StreamTest struct {
+	Turn      chan struct{} // holds a value while a session is finding out
+	Passed    atomic.Bool
+	BlockedAt atomic.Pointer[time.Time]
+}
+
+// StreamTest returns the one for the Client's URL.
+func (c *Client) StreamTest() *StreamTest {
+	s := &c.origin.streams
+	c.origin.mu.Lock()
+	defer c.origin.mu.Unlock()
+	if s.tests[c.url.Path] == nil {
+		s.tests[c.url.Path] = &StreamTest{Turn: make(chan struct{}, 1)}
+	}
+	return s.tests[c.url.Path]
 }
 
 // begin records a request that is about to be sent. If it succeeds, end must follow.

@@ -46,7 +46,7 @@ type standingStream struct {
 	ctx     context.Context // ends when the Conn closes
 	cancel  context.CancelFunc
 	changed chan struct{} // signals that the stream may be wanted
-	tested  atomic.Bool   // see unlessBlocking
+	tested  atomic.Bool   // see sendAsTest
 
 	mu        sync.Mutex
 	term      term

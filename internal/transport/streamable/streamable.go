@@ -123,13 +123,17 @@ func (c *Conn) Send(ctx context.Context, out transport.Outgoing) error {
 	}
 	// A server may speak as soon as it has this notification, so the stream opens first.
 	c.postHeader(out) // which records the version
+	usual := time.Since(c.opened)
+	if c.SessionID() != "" || c.settings.Listens {
+		defer c.standing.awaitTurn(ctx)()
+	}
 	if c.SessionID() != "" {
 		c.standing.keep()
 	}
 	if c.settings.Listens {
 		c.standing.hold() // for the life of the session
 	}
-	return c.standing.unlessBlocking(ctx, time.Since(c.opened), func(ctx context.Context) error { return c.send(ctx, out) })
+	return c.standing.sendAsTest(ctx, usual, func(ctx context.Context) error { return c.send(ctx, out) })
 }
 
 func (c *Conn) send(ctx context.Context, out transport.Outgoing) error {
@@ -234,9 +238,10 @@ func (c *Conn) Receive() (jsonrpc.Message, error) { return c.standing.receive() 
 
 // Listen implements [transport.Listener].
 func (c *Conn) Listen(ctx context.Context) (release func()) {
+	defer c.standing.awaitTurn(ctx)()
 	release = c.standing.hold()
 	if c.standing.awaitOpening(ctx) && !c.standing.tested.Load() {
-		_ = c.standing.unlessBlocking(ctx, 0, c.ping) // if the server is in trouble, calls will say so
+		_ = c.standing.sendAsTest(ctx, 0, c.ping) // if the server is in trouble, calls will say so
 	}
 	return release
 }
