@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -100,6 +101,35 @@ func TestServerIsDownForAllWhenSeveralUsersFailAndNoSessionWorks(t *testing.T) {
 		requireClass(t, echoWithin(asUser(t, 100), m, time.Second), cm.ErrUnavailable, "down")
 		assert.Equal(t, before, w.j.Count("request"))
 	})
+}
+
+func TestIdleSessionHidesNoOutage(t *testing.T) {
+	for name, idleUsers := range map[string]int{"one": 1, "all": 500} {
+		t.Run(name, func(t *testing.T) {
+			eachProtocolInFakeTime(t, func(t *testing.T, w fakeWeb) {
+				m := w.serveUsers(t)
+				for n := range idleUsers {
+					require.NoError(t, echoWithin(asUser(t, n), m, time.Second))
+				}
+				var requests atomic.Int32
+				w.Script(func(v *ts.Visit) {
+					requests.Add(1)
+					outages["503"](v)
+				})
+				for n := 1; n < 500; n++ {
+					require.Error(t, echoWithin(asUser(t, n), m, time.Second))
+					time.Sleep(time.Millisecond)
+				}
+				assert.Equal(t, cm.StateDown, m.Status()[0].State)
+				assert.Less(t, int(requests.Load()), idleUsers+50)
+
+				w.Script((*ts.Visit).Pass)
+				require.NoError(t, echoWithin(asUser(t, 0), m, time.Second), "a user whose session is ready may try")
+				require.NoError(t, echoWithin(asUser(t, 1000), m, time.Second))
+				requireHealthy(t, m)
+			})
+		})
+	}
 }
 
 func TestRefusedUsersCostNoConnection(t *testing.T) {

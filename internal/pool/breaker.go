@@ -94,3 +94,26 @@ func forEverybody(f *fault.Fault) *fault.Fault {
 	}
 	return shared
 }
+
+// An outage counts the identities that have failed since the server last answered anybody.
+// A session that is idle is no evidence that the server works, but a few users may have
+// troubles of their own.
+type outage struct {
+	ended      uint64 // how many there have been before
+	identities int
+}
+
+const identitiesUntilDown = 10
+
+// add counts an identity, unless it has already, and reports whether it did.
+func (o *outage) add(id *identity) bool {
+	if id.countedIn == o.ended+1 {
+		return false
+	}
+	id.countedIn = o.ended + 1
+	o.identities++
+	return true
+}
+
+func (o *outage) concernsEverybody() bool { return o.identities >= identitiesUntilDown }
+func (o *outage) end()                    { *o = outage{ended: o.ended + 1} }

@@ -24,6 +24,7 @@ func (s *Session) recordLocked(l *lease, f *fault.Fault) {
 		s.answered, p.unansweredChecks = true, 0
 		if s.state != failing && s.target == p.target.Load() {
 			p.breaker, s.identity.breaker = breaker{}, breaker{}
+			p.outage.end()
 		}
 	}
 	s.noticeEndLocked()
@@ -50,7 +51,9 @@ func (s *Session) recordLocked(l *lease, f *fault.Fault) {
 		}
 	case !f.Cancelled && !s.target.IsLocal:
 		s.failures++
-		if s.failures >= failuresUntilCheck {
+		// Many users may fail once each. The one who makes the count looks into it.
+		isLastStraw := f.IsTemporary() && !s.target.isPersonal(f) && p.outage.add(s.identity) && p.outage.identities == identitiesUntilDown
+		if s.failures >= failuresUntilCheck || isLastStraw {
 			s.promptCheckLocked(l, f)
 		}
 	}
@@ -71,6 +74,7 @@ func (s *Session) reviveLocked() {
 		p.showsFailure, p.status.LastError = false, nil
 	}
 	p.breaker, s.identity.breaker = breaker{}, breaker{}
+	p.outage.end()
 	if s.state != ready {
 		s.setStateLocked(ready)
 		if s.recovery != nil {
@@ -92,8 +96,11 @@ func (s *Session) failLocked(with Credentials, f *fault.Fault, conclusive bool) 
 	case f.RefusesCredentials(): // the identity's next call may have better ones
 	default:
 		// Each identity counts once against a server that works for nobody.
-		if id.breaker.failures == 0 && !t.isPersonal(f) && !s.othersWorkLocked() {
-			p.breaker.fail(now, forEverybody(f), false, maxPause)
+		if !t.isPersonal(f) {
+			p.outage.add(id)
+			if isGeneral := p.outage.concernsEverybody(); isGeneral || id.breaker.failures == 0 && !s.othersWorkLocked() {
+				p.breaker.fail(now, forEverybody(f), isGeneral, maxPause)
+			}
 		}
 		id.breaker.fail(now, f, conclusive, maxPause)
 		id.failedWith = with
@@ -113,8 +120,11 @@ func (s *Session) showFailureLocked(f *fault.Fault) {
 	}
 }
 
-// othersWorkLocked reports whether another identity has a session that is ready.
+// othersWorkLocked reports whether another identity has a session that is ready, and may well work.
 func (s *Session) othersWorkLocked() bool {
+	if s.pool.outage.concernsEverybody() {
+		return false
+	}
 	if s.state == ready {
 		return s.pool.count[ready] > 1
 	}
@@ -140,6 +150,9 @@ func (p *Pool) refusalLocked(id *identity, l *lease) error {
 	attemptRunning := s != nil && s.state != ready && (s.state == connecting || s.recovery != nil)
 	if err := id.breaker.refusal(now, l.isPing, attemptRunning); err != nil && !l.credentials.mayDoBetterThan(id.failedWith, err) {
 		return err
+	}
+	if s != nil && s.state == ready && p.breaker.isDown() && !s.target.concernsEverybody(p.breaker.cause) {
+		return nil // only others have failed
 	}
 	return p.breaker.refusal(now, l.isPing, attemptRunning)
 }

@@ -15,6 +15,7 @@ type identity struct {
 
 	breaker    breaker     // for the failures that are this identity's alone
 	failedWith Credentials // at the latest of them
+	countedIn  uint64      // the outage that has counted it; see [outage.add]
 }
 
 // An identitySet holds the identities that have a session or failures to remember,

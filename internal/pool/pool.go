@@ -99,7 +99,8 @@ type Pool struct {
 
 	breaker          breaker // for all identities
 	showsFailure     bool    // the latest news of the server is bad
-	unansweredChecks int32   // started since the server last answered anything
+	outage           outage
+	unansweredChecks int32 // started since the server last answered anything
 }
 
 // New returns an idle Pool. It starts nothing.
@@ -219,6 +220,7 @@ func (p *Pool) resetLocked(cause error) []*Session {
 		p.forgetLocked(id, cause)
 	}
 	p.breaker, p.showsFailure, p.unansweredChecks = breaker{}, false, 0
+	p.outage.end()
 	p.announceRoomLocked()
 	return slices.Collect(maps.Keys(p.sessions))
 }

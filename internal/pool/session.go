@@ -128,6 +128,7 @@ func (s *Session) promoteLocked() {
 	s.setStateLocked(ready)
 	p.status.Connects++
 	p.showsFailure = false
+	p.outage.end()
 	p.evictForLocked(s)
 }
 
