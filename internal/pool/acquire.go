@@ -18,9 +18,10 @@ type lease struct {
 	ctx    context.Context
 	cancel context.CancelCauseFunc // of the whole call
 
-	isPing bool
-	counts bool // as in flight, and against MaxInFlight
-	wants  handshake.Wants
+	isPing  bool
+	hasTurn bool // it has been woken from the roomQueue
+	counts  bool // as in flight, and against MaxInFlight
+	wants   handshake.Wants
 
 	target      *Target // the one that chose the credentials
 	credentials Credentials
@@ -69,6 +70,13 @@ type delay func() error
 
 // acquire gives l a session that is ready, and a slot if it needs one.
 func (p *Pool) acquire(l *lease) error {
+	defer func() {
+		if l.hasTurn { // it has failed before it could use that
+			p.mu.Lock()
+			defer p.mu.Unlock()
+			p.passTurnLocked(l)
+		}
+	}()
 	for l.session == nil {
 		if l.ctx.Err() != nil {
 			return fault.NotRun(fault.Interrupted(l.ctx))
@@ -81,6 +89,7 @@ func (p *Pool) acquire(l *lease) error {
 		}
 		p.mu.Lock()
 		await, err := p.pickLocked(l)
+		p.passTurnLocked(l)
 		p.unlock()
 		if await != nil {
 			err = await()
@@ -150,11 +159,9 @@ func (p *Pool) pickLocked(l *lease) (delay, error) {
 	}
 	if id.current == nil {
 		if !p.admitLocked(l.target, id) {
-			if p.room == nil {
-				p.room = make(chan struct{})
-			}
-			return l.awaiting(p.room, "for one of the MaxIdentities sessions to be free"), nil
+			return p.awaitRoomLocked(l), nil
 		}
+		p.room.wake(id.key)
 		p.startSessionLocked(id, l.credentials, l.wants).promoteLocked()
 	}
 	p.identities.use(id)
@@ -282,6 +289,6 @@ func (s *Session) noteUseLocked() {
 		s.lastUsed = time.Now()
 	}
 	if len(s.calls) == 0 {
-		s.pool.announceRoomLocked()
+		s.pool.room.wakeFirst()
 	}
 }

@@ -128,11 +128,3 @@ func (p *Pool) forgetLocked(id *identity, cause error) {
 	}
 	p.identities.remove(id)
 }
-
-// announceRoomLocked wakes the calls that wait for admitLocked.
-func (p *Pool) announceRoomLocked() {
-	if p.room != nil {
-		close(p.room)
-		p.room = nil
-	}
-}

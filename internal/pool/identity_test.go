@@ -4,6 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
+	"runtime"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -131,4 +134,58 @@ func TestRetiredChildWithALongCallMakesAnIdleOneGiveWay(t *testing.T) {
 		assert.Zero(t, time.Since(start))
 		assert.NoError(t, <-busy)
 	})
+}
+
+func TestUsersGetTheirRoomInTheOrderThatTheyCame(t *testing.T) {
+	withPool(t, withIdentities(2), func(t *testing.T, s *fakeServer) {
+		var served []string
+		s.setScript(func(r request) error {
+			if r.method == callTool {
+				s.mu.Lock()
+				served = append(served, r.user)
+				s.mu.Unlock()
+				time.Sleep(100 * time.Millisecond)
+			}
+			return nil
+		})
+		var want []string
+		var calls sync.WaitGroup
+		for n := range 40 {
+			call := new(pool.Call)
+			if n%3 == 2 {
+				call.Timeout = 10 * time.Millisecond // it gives up in the queue
+			} else {
+				want = append(want, fmt.Sprint(n))
+			}
+			calls.Go(func() {
+				err := s.send(context.WithValue(t.Context(), userKey{}, fmt.Sprint(n)), call)
+				assert.Equal(t, call.Timeout == 0, err == nil, "user %d: %v", n, err)
+			})
+			time.Sleep(time.Millisecond)
+		}
+		calls.Wait()
+		assert.Equal(t, want, served)
+	})
+}
+
+func TestQueueForRoomCostsTheSameForEachUserHoweverLongItIs(t *testing.T) {
+	allocationsForEach := func(users int) (n float64) {
+		withPool(t, withIdentities(16), func(t *testing.T, s *fakeServer) {
+			s.setScript(func(request) error {
+				time.Sleep(time.Duration(1+rand.IntN(5000)) * time.Microsecond)
+				return nil
+			})
+			var before, after runtime.MemStats
+			runtime.ReadMemStats(&before)
+			var calls sync.WaitGroup
+			for user := range users {
+				calls.Go(func() { assert.NoError(t, s.callAs(fmt.Sprint(user))) })
+			}
+			calls.Wait()
+			runtime.ReadMemStats(&after)
+			n = float64(after.Mallocs-before.Mallocs) / float64(users)
+		})
+		return n
+	}
+	assert.Less(t, allocationsForEach(1500), 1.2*allocationsForEach(150))
 }

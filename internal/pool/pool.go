@@ -91,7 +91,7 @@ type Pool struct {
 	removed     error      // why it takes no more calls
 	status      Status     // but for the fields that statusLocked fills in
 	identities  identitySet
-	room        chan struct{}         // closed when there may be room for another identity
+	room        roomQueue
 	sessions    map[*Session]struct{} // all that have yet to stop
 	count       [retired + 1]int32    // of those, by state
 	watches     map[*Watch]struct{}
@@ -221,7 +221,7 @@ func (p *Pool) resetLocked(cause error) []*Session {
 	}
 	p.breaker, p.showsFailure, p.unansweredChecks = breaker{}, false, 0
 	p.outage.end()
-	p.announceRoomLocked()
+	p.room.wakeFirst()
 	return slices.Collect(maps.Keys(p.sessions))
 }
 

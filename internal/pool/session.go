@@ -143,7 +143,7 @@ func (s *Session) retireLocked(cause error) {
 	close(s.retired)
 	if s.identity.current == s {
 		s.pool.identities.vacate(s.identity)
-		s.pool.announceRoomLocked()
+		s.pool.room.wakeFirst()
 	}
 	if s.client == nil {
 		s.cancel(nil)
