@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"sync/atomic"
@@ -107,6 +108,36 @@ func TestHealsHoweverAnOldSessionIsRefused(t *testing.T) {
 		assert.Equal(t, 2, w.j.Count("connect"))
 		assert.Contains(t, log.String(), "level=WARN")
 	})
+}
+
+func TestFewCallsFailOnAnOldSessionHoweverFastTheyCome(t *testing.T) {
+	t.Parallel()
+	expired := replying(200, jsonType, `{"jsonrpc":"2.0","id":$ID,"error":{"code":-32602,"message":"Invalid or expired session"}}`)
+	refusals := maps.Clone(oddRefusals)
+	refusals["expired"] = expired
+	refusals["expired, but for pings"] = func(v *ts.Visit) {
+		if v.Method == "ping" {
+			v.Pass()
+		} else {
+			expired(v)
+		}
+	}
+	for name, refuse := range refusals {
+		inFakeTime(t, "", nil, func(t *testing.T, w fakeWeb) {
+			m := serve(t, w.entry)
+			requireWorks(t, m)
+			w.refuseSession(t, m, func(v *ts.Visit) {
+				if v.Method != "tools/call" {
+					time.Sleep(50 * time.Millisecond) // so that the check is slower than the calls
+				}
+				refuse(v)
+			})
+			for range 50 {
+				_ = callErr(t.Context(), m, "echo", ts.Args{})
+			}
+			assert.EqualValues(t, 3, m.Status()[0].Failures, name)
+		})
+	}
 }
 
 func TestHealsWhenAnOldSessionIsIgnored(t *testing.T) {

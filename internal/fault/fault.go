@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -167,3 +168,10 @@ func (f *Fault) Reworded(format string, args ...any) *Fault {
 func OneLine(text string) string {
 	return strings.Join(strings.Fields(strings.ToValidUTF8(text, "")), " ")
 }
+
+var sessionIsUnknown = regexp.MustCompile(`(?i)session.{0,80}(not.?found|unknown|expired|invalid|terminated|not exist|no longer)` +
+	`|(unknown|expired|invalid|no valid|no such|stale).{0,20}session`)
+
+// SaysSessionIsUnknown reports whether a server's text calls a session unknown or expired.
+// That is only a hint, since a tool may say so of a session of its own.
+func SaysSessionIsUnknown(text string) bool { return sessionIsUnknown.MatchString(text) }

@@ -36,16 +36,9 @@ var refusedBeforeProcessing = []int{
 	http.StatusTooManyRequests, http.StatusRequestHeaderFieldsTooLarge,
 }
 
-// These patterns only let a refused call be resent at once. A server that words
+// mentionsSession only lets a refused call be resent at once. A server that words
 // its refusal otherwise is healed by the pool's health check.
-var (
-	mentionsSession   = regexp.MustCompile(`(?i)session|not.{0,10}initiali[sz]ed`)
-	saysSessionIsOver = regexp.MustCompile(`(?i)session.{0,80}(not.?found|unknown|expired|invalid|terminated|not exist|no longer)` +
-		`|(unknown|expired|invalid|no valid|no such|stale).{0,20}session`)
-)
-
-// SaysSessionIsUnknown reports whether a server's text calls a session unknown or expired.
-func SaysSessionIsUnknown(text string) bool { return saysSessionIsOver.MatchString(text) }
+var mentionsSession = regexp.MustCompile(`(?i)session|not.{0,10}initiali[sz]ed`)
 
 // Answers reports whether resp answers the request with the given ID.
 func Answers(resp *jsonrpc.Response, id jsonrpc.ID) bool {
@@ -68,7 +61,7 @@ func (r *Reply) Interpret(id jsonrpc.ID, hasSession bool, limit int) (json.RawMe
 	start := body[:min(len(body), examinedBytes)]
 	f := r.describe(body)
 	f.TokenRenewed = r.tokenRenewed
-	f.BlamesSession = hasSession && saysSessionIsOver.Match(start)
+	f.BlamesSession = hasSession && fault.SaysSessionIsUnknown(string(start))
 	var answer *jsonrpc.Response
 	for _, msg := range wire.DecodeAll(body) {
 		r.client.logReceived(msg)

@@ -17,11 +17,13 @@ type lease struct {
 	pool   *Pool
 	ctx    context.Context
 	cancel context.CancelCauseFunc // of the whole call
+	timer  *wait.Timer             // of the call; nil if it has none
 
-	isPing  bool
-	hasTurn bool // it has been woken from the roomQueue
-	counts  bool // as in flight, and against MaxInFlight
-	wants   handshake.Wants
+	isPing          bool
+	hasAwaitedCheck bool
+	hasTurn         bool // it has been woken from the roomQueue
+	counts          bool // as in flight, and against MaxInFlight
+	wants           handshake.Wants
 
 	target      *Target // the one that chose the credentials
 	credentials Credentials
@@ -172,6 +174,9 @@ func (p *Pool) pickLocked(l *lease) (delay, error) {
 		s.lendLocked(l)
 		return l.awaitHandshake, nil
 	case s.state == ready && !l.wantsUpgradeOf(s):
+		if await := s.awaitCheckLocked(l); await != nil {
+			return await, nil
+		}
 		s.lendLocked(l)
 		return nil, nil
 	case s.recovery != nil:

@@ -99,6 +99,7 @@ func (p *Pool) Call(ctx context.Context, c *Call, params mcp.Params) (mcp.Result
 func (p *Pool) deliver(ctx context.Context, c *Call, send sendFunc) (mcp.Result, error) {
 	l := &c.lease
 	l.start(ctx, p)
+	l.timer = &c.timer
 	defer l.cancel(nil)
 	limit, setting, isDefault := p.target.Load().limitOf(ctx, c.Timeout)
 	if limit > 0 {

@@ -16,7 +16,8 @@ import (
 const (
 	checkSpacing = time.Second // between the checks of a session that is ready
 	// Some servers ignore pings, so one that has not answered after this long is asked for a list too.
-	pingPatience = 2 * time.Second
+	pingPatience  = 2 * time.Second
+	checkPatience = time.Second // see awaitCheckLocked
 )
 
 // check is the procedure that finds out whether the trouble of some calls belongs to their
@@ -24,14 +25,20 @@ const (
 // is worded.
 func (r *recovery) check() verdict {
 	s := r.session
-	if !r.awaitTurn() {
+	s.pool.mu.Lock()
+	pause := s.pauseBeforeCheckLocked()
+	s.pool.mu.Unlock()
+	if pause > 0 && !wait.Sleep(s.ctx, pause) {
 		return keep
 	}
 	pingErr := r.reach()
 	s.pool.mu.Lock()
 	s.pool.unansweredChecks = 0
 	if pingErr == nil && s.recovery == r {
-		s.reviveLocked() // calls do not wait for the rest of the check
+		// Calls do not wait for the rest of the check, unless the server has called their session unknown.
+		if s.reviveLocked(); r.cause == nil || !fault.SaysSessionIsUnknown(r.cause.Error()) {
+			r.finish(nil)
+		}
 	}
 	s.pool.unlock()
 
@@ -50,18 +57,35 @@ func (r *recovery) check() verdict {
 	if listErr == nil || isTimeout(listErr) && !isSilence(listErr) {
 		return keep
 	}
+	s.pool.mu.Lock()
 	r.cause = listErr
+	s.pool.mu.Unlock()
 	return r.compare(pingErr == nil)
 }
 
-// awaitTurn spaces the checks of a session that is ready. The breaker spaces the others.
-func (r *recovery) awaitTurn() bool {
-	s := r.session
-	s.pool.mu.Lock()
-	pause := checkSpacing - time.Since(s.lastCheck)
-	mustWait := s.state == ready && pause > 0
-	s.pool.mu.Unlock()
-	return !mustWait || wait.Sleep(s.ctx, pause)
+// pauseBeforeCheckLocked spaces the checks of a session that is ready. The breaker spaces the others.
+func (s *Session) pauseBeforeCheckLocked() time.Duration {
+	if s.state != ready {
+		return 0
+	}
+	return max(checkSpacing-time.Since(s.lastCheck), 0)
+}
+
+// awaitCheckLocked returns a short wait for the check of a session whose calls keep failing, or
+// nil if there is none under way. Calls that went ahead meanwhile would most likely fail too.
+func (s *Session) awaitCheckLocked(l *lease) delay {
+	r := s.recovery
+	if r == nil || s.failures < failuresUntilCheck || wait.IsClosed(r.done) || l.hasAwaitedCheck || l.isPing ||
+		fault.Of(r.cause).Silent || s.pauseBeforeCheckLocked() > 0 {
+		return nil
+	}
+	l.hasAwaitedCheck = true
+	return func() error {
+		ctx, cancel := context.WithTimeout(l.ctx, wait.AtMostHalf(l.ctx, l.timer.AtMostAThird(checkPatience)))
+		defer cancel()
+		wait.ForClose(ctx, r.done)
+		return nil
+	}
 }
 
 // compare tries a new session beside one that cannot list. The old one has the last

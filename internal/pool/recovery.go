@@ -19,7 +19,7 @@ var (
 type recovery struct {
 	*job
 	session *Session
-	cause   error    // what is wrong with the session
+	cause   error    // what is wrong with the session; changed only by its procedure, under the Pool's mu
 	trial   *Session // guarded by the Pool's mu
 }
 

@@ -34,9 +34,9 @@ func (t *Timer) Limit() time.Duration {
 }
 
 // AtMostAThird returns d, or a third of t's limit if that is less. It is for a wait that
-// must leave the call time to go on.
+// must leave the call time to go on. t may be nil.
 func (t *Timer) AtMostAThird(d time.Duration) time.Duration {
-	if t.timer == nil {
+	if t == nil || t.timer == nil {
 		return d
 	}
 	return min(d, t.limit/3)

@@ -17,7 +17,6 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcp-suite/clientmanager/internal/fault"
-	"github.com/mcp-suite/clientmanager/internal/httpx"
 	"github.com/mcp-suite/clientmanager/internal/transport"
 	"github.com/mcp-suite/clientmanager/internal/wait"
 )
@@ -157,7 +156,7 @@ func (c *conn) interpret(err error) error {
 	switch {
 	case errors.Is(err, mcp.ErrConnectionClosed), errors.Is(err, mcp.ErrSessionMissing):
 		return c.opts.WhenClosed
-	case rpcErr != nil && errors.Is(err, &jsonrpc.Error{Code: codeRejected}) && httpx.SaysSessionIsUnknown(rpcErr.Message):
+	case rpcErr != nil && errors.Is(err, &jsonrpc.Error{Code: codeRejected}) && fault.SaysSessionIsUnknown(rpcErr.Message):
 		return c.opts.WhenClosed
 	case rpcErr != nil && rpcErr.Code != codeRejected:
 		return &fault.Fault{Kind: fault.Answered, Err: rpcErr, RPCError: rpcErr}
