@@ -140,6 +140,30 @@ func TestFewCallsFailOnAnOldSessionHoweverFastTheyCome(t *testing.T) {
 	}
 }
 
+func TestStatusTellsOfAServerThatDiedUnderTheLastCall(t *testing.T) {
+	for name, die := range map[string]func(fakeWeb, *ts.Visit){
+		"directly":          func(w fakeWeb, v *ts.Visit) { go w.Stop(); v.Hang() },
+		"behind a balancer": func(w fakeWeb, v *ts.Visit) { w.Script(outages["503"]); v.WriteHeader(http.StatusBadGateway) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			eachProtocolInFakeTime(t, func(t *testing.T, w fakeWeb) {
+				w.OnTool("record", func(v *ts.Visit) { die(w, v) })
+				m := serve(t, w.entry)
+				requireClass(t, callErr(t.Context(), m, "record", ts.Args{}), cm.ErrOutcomeUnknown)
+				time.Sleep(2 * time.Second)
+				assert.Equal(t, cm.StateDown, m.Status()[0].State)
+
+				w.Stop()
+				synctest.Wait() // a pipe cannot be looked at to see that it has closed
+				w.Script((*ts.Visit).Pass)
+				w.Start()
+				requireWorks(t, m)
+				requireHealthy(t, m)
+			})
+		})
+	}
+}
+
 func TestHealsWhenAnOldSessionIsIgnored(t *testing.T) {
 	t.Parallel()
 	w := newWeb(t, "")

@@ -4,7 +4,10 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
 	"github.com/mcp-suite/clientmanager/internal/fault"
+	"github.com/mcp-suite/clientmanager/internal/wait"
 )
 
 // This file draws conclusions from how calls and attempts went: whether a session
@@ -39,6 +42,9 @@ func (s *Session) recordLocked(l *lease, f *fault.Fault) {
 	if l.isPing && !f.Cancelled && !f.BlamesSession {
 		s.showFailureLocked(f)
 	}
+	if f.IsTemporary() && !f.Cancelled && !s.target.isPersonal(f) {
+		s.followUpLocked(l.credentials)
+	}
 	switch {
 	case f.BlamesSession && !s.target.ConnectsOnce:
 		s.markStaleLocked(f)
@@ -57,6 +63,35 @@ func (s *Session) recordLocked(l *lease, f *fault.Fault) {
 			s.promptCheckLocked(l, f)
 		}
 	}
+}
+
+// followUpLocked makes Status tell of a server that has gone in the middle of a call, though no
+// other call may come to find that out. If the server has answered nobody a second later, it
+// pings. Like a user's Ping, that holds back no call, so a quick restart costs nothing.
+func (s *Session) followUpLocked(credentials Credentials) {
+	p, before := s.pool, s.pool.outage.ended
+	if p.isFollowingUp || p.showsFailure {
+		return
+	}
+	p.isFollowingUp = true
+	isUnknownLocked := func() bool {
+		return p.outage.ended == before && s.state == ready && s.recovery == nil && !p.showsFailure
+	}
+	s.tasks.Go(func() {
+		wait.Sleep(s.ctx, checkSpacing)
+		p.mu.Lock()
+		isUnknown := isUnknownLocked()
+		p.mu.Unlock()
+		var err error
+		if isUnknown {
+			err = (&recovery{job: newJob(credentials), session: s}).ask(s, new(mcp.PingParams))
+		}
+		p.mu.Lock()
+		defer p.unlock()
+		if p.isFollowingUp = false; err != nil && isOutage(err) && isUnknownLocked() {
+			s.showFailureLocked(asFailedAttempt(err))
+		}
+	})
 }
 
 func (s *Session) promptCheckLocked(l *lease, f *fault.Fault) (started bool) {

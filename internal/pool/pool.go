@@ -100,6 +100,7 @@ type Pool struct {
 	breaker          breaker // for all identities
 	showsFailure     bool    // the latest news of the server is bad
 	outage           outage
+	isFollowingUp    bool  // see followUpLocked
 	unansweredChecks int32 // started since the server last answered anything
 }
 
