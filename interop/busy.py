@@ -1,4 +1,4 @@
-"""A server on the official Python SDK that a tool can keep busy: busy.py PORT."""
+"""A server on the official Python SDK that a tool can keep busy: busy.py [PORT]."""
 
 import sys
 import time
@@ -6,7 +6,8 @@ from collections import Counter
 
 from mcp.server.fastmcp import Context, FastMCP
 
-server = FastMCP("busy", host="127.0.0.1", port=int(sys.argv[1]), log_level="WARNING")
+port = int(sys.argv[1]) if len(sys.argv) > 1 else 0
+server = FastMCP("busy", host="127.0.0.1", port=port, log_level="WARNING")
 calls = Counter()
 
 
@@ -25,4 +26,4 @@ def work(seconds: int, started: str) -> str:
     return "done"
 
 
-server.run("streamable-http")
+server.run("streamable-http" if port else "stdio")

@@ -99,4 +99,28 @@ func TestBusyPythonServerKeepsItsSessionWhenAnotherCallerGivesUp(t *testing.T) {
 	assert.EqualValues(t, 2, m.Status()[0].Connects)
 }
 
+// A bare session loses this child three times in four.
+func TestBusyPythonChildOutlivesTheCancellationOfACallThatItHasYetToRead(t *testing.T) {
+	t.Parallel()
+	m := serve(t, cm.ServerEntry{Command: tool(t, "python-1.28.1/bin/python"), Args: []string{"busy.py"}})
+	for round := 1; round <= 4; round++ {
+		started := filepath.Join(t.TempDir(), "started")
+		var working sync.WaitGroup
+		working.Go(func() {
+			_, err := m.CallTool(t.Context(), "s", "work", object{"seconds": 2, "started": started})
+			assert.NoError(t, err)
+		})
+		ts.Eventually(t, "the tool to start", func() bool {
+			_, err := os.Stat(started)
+			return err == nil
+		})
+		_, err := m.CallTool(t.Context(), "s", "work", object{"seconds": 0, "started": started}, cm.WithTimeout(200*time.Millisecond))
+		require.ErrorIs(t, err, context.DeadlineExceeded)
+		working.Wait()
+		calls, err := cm.Call[int](t.Context(), m, "s", "count", nil)
+		require.NoError(t, err)
+		require.Equal(t, round, calls)
+	}
+}
+
 type hastyKey struct{}

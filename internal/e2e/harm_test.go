@@ -112,6 +112,47 @@ func TestCheckOfABusyServerLeavesNoTrace(t *testing.T) {
 	})
 }
 
+func TestCancellationOfACallBehindAnotherWaitsUntilTheServerHasCaughtUp(t *testing.T) {
+	for name, tc := range map[string]struct {
+		pingTakes, want time.Duration
+		isAlone         bool
+	}{
+		"a server that keeps up": {0, 0, false},
+		"a busy one":             {5 * time.Second, 5500 * time.Millisecond, false},
+		"one that ignores pings": {time.Hour, 15 * time.Second, false},
+		"the only call":          {time.Hour, 0, true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				cancelled := make(chan time.Time, 2)
+				server := ts.Responder(func(m *ts.Message) {
+					switch m.Method {
+					case "tools/call", "tools/list":
+					case "notifications/cancelled":
+						cancelled <- time.Now()
+					case "ping":
+						select {
+						case <-time.After(tc.pingTakes):
+							m.Pass()
+						case <-m.Gone():
+						}
+					default:
+						m.Pass()
+					}
+				})
+				m := serve(t, cm.ServerEntry{Name: "s", Dial: server.Dial})
+				if !tc.isAlone {
+					aside(func() error { return echoWithin(t.Context(), m, time.Hour) })
+					time.Sleep(time.Second)
+				}
+				require.Error(t, echoWithin(t.Context(), m, time.Second))
+				givenUp := time.Now()
+				assert.Equal(t, tc.want, (<-cancelled).Sub(givenUp))
+			})
+		})
+	}
+}
+
 //nolint:staticcheck // roots are deprecated, and servers still ask for them
 func TestServerGetsRootsRightAfterTheHandshake(t *testing.T) {
 	t.Parallel()

@@ -5,10 +5,8 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -60,6 +58,7 @@ type Link struct {
 	progressApart atomic.Bool
 	waiting       waitingRequests
 	outbox        *queue.Queue[queuedSend]
+	held          heldCancellations
 	startOnce     sync.Once
 	closeOnce     sync.Once
 
@@ -120,6 +119,7 @@ func (l *Link) Call(ctx context.Context, out Outgoing) (decode.Result, error) {
 		l.Secrets.Remember(a.Header)
 		l.Headers.offer(sentHeader{a.Header, a.first.Load()})
 	}
+	mark, isBehindOthers := l.Trail.Mark(), l.running.Load() > 0
 	result, err := l.exchange(ctx, number, l.complete(out))
 	if isCallers {
 		l.Headers.settle(sentHeader{a.Header, a.first.Load()}, err)
@@ -130,19 +130,9 @@ func (l *Link) Call(ctx context.Context, out Outgoing) (decode.Result, error) {
 	err = l.Secrets.HideInFault(err, a.Header)
 	a.MarkFailed(err)
 	if ctx.Err() != nil && !fault.Of(err).NotRun && isCancellable(out.Method()) {
-		params := fmt.Appendf(nil, `{"requestId":%d,"reason":%q}`, number, ctx.Err())
-		l.SendLater(Outgoing{Message: &jsonrpc.Request{Method: MethodCancelled, Params: params}, Header: a.Header, Caller: ctx})
+		l.cancel(ctx, out, number, isBehindOthers && l.Trail.SilentSince(mark))
 	}
 	return decode.Result{}, err
-}
-
-// isCancellable reports whether the server is told when a request is given up. A ping
-// or a listing is not worth stopping, and its cancellation can crash the session of a
-// busy Python server. Those are also all that a check sends, so it leaves no trace.
-// A task has a request of its own to cancel it.
-func isCancellable(method string) bool {
-	return method != MethodInitialize && method != MethodDiscover && method != MethodPing &&
-		!strings.HasSuffix(method, "/list") && !strings.HasPrefix(method, "tasks/")
 }
 
 func (l *Link) exchange(ctx context.Context, number int64, out Outgoing) (decode.Result, error) {
@@ -350,6 +340,7 @@ func (l *Link) Ended() <-chan struct{} { return l.usable.Done() }
 func (l *Link) Close() {
 	l.closeOnce.Do(func() {
 		l.End(ErrClosed)
+		l.releaseCancellations()
 		ctx, cancel := wait.WithLimit(context.Background(), l.StopTimeout)
 		defer cancel()
 		l.outbox.Close(ctx.Done())

@@ -1,0 +1,90 @@
+package transport
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+
+	"github.com/mcp-suite/clientmanager/internal/cause"
+	"github.com/mcp-suite/clientmanager/internal/wait"
+)
+
+// This file tells a server about the requests that are given up.
+
+// longestHold bounds the wait of a cancellation for a server that ignores pings.
+const longestHold = 15 * time.Second
+
+// isCancellable reports whether the server is told when a request is given up. A ping
+// or a listing is not worth stopping, and its cancellation can crash the session of a
+// busy Python server. Those are also all that a check sends, so it leaves no trace.
+// A task has a request of its own to cancel it.
+func isCancellable(method string) bool {
+	return method != MethodInitialize && method != MethodDiscover && method != MethodPing &&
+		!strings.HasSuffix(method, "/list") && !strings.HasPrefix(method, "tasks/")
+}
+
+// heldCancellations wait for a busy server to catch up.
+type heldCancellations struct {
+	mu        sync.Mutex
+	messages  []Outgoing
+	overdue   *time.Timer // nil if there are no messages
+	isPinging bool
+}
+
+// cancel tells the server that the request out, which was made with ctx, has been given up.
+//
+// mayBeUnread says that the server may still be busy with an earlier request. A Python server
+// that then reads the request and its cancellation together cancels the sending of its own
+// answer, which crashes the session. So the cancellation waits until a ping has been answered.
+func (l *Link) cancel(ctx context.Context, out Outgoing, number int64, mayBeUnread bool) {
+	params := fmt.Appendf(nil, `{"requestId":%d,"reason":%q}`, number, ctx.Err())
+	cancellation := Outgoing{Message: &jsonrpc.Request{Method: MethodCancelled, Params: params}, Header: out.Header, Caller: ctx}
+	if !mayBeUnread || IsStateless(*l.version.Load()) || !l.hold(cancellation) {
+		l.SendLater(cancellation)
+	}
+}
+
+func (l *Link) hold(cancellation Outgoing) (isHeld bool) {
+	h := &l.held
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if l.Err() != nil || len(h.messages) == backgroundBacklog {
+		return false
+	}
+	if h.messages = append(h.messages, cancellation); h.overdue == nil {
+		h.overdue = time.AfterFunc(longestHold, l.releaseCancellations)
+	}
+	if !h.isPinging {
+		h.isPinging = true
+		l.Go(func() { l.awaitCatchingUp(cancellation) })
+	}
+	return true
+}
+
+func (l *Link) awaitCatchingUp(cancellation Outgoing) {
+	start, a := time.Now(), &Attempt{Method: MethodPing, Header: cancellation.Header, Background: true}
+	_, _ = l.Call(cause.WithValues(l.open, cancellation.Caller), NewRequest(a, l.NextNumber(), a.Method, nil))
+	wait.Sleep(l.open, min(time.Since(start)/10, time.Second)) // over HTTP, the ping may have overtaken the request
+	l.held.mu.Lock()
+	l.held.isPinging = false
+	l.held.mu.Unlock()
+	l.releaseCancellations()
+}
+
+func (l *Link) releaseCancellations() {
+	h := &l.held
+	h.mu.Lock()
+	messages := h.messages
+	if h.overdue != nil {
+		h.overdue.Stop()
+	}
+	h.messages, h.overdue = nil, nil
+	h.mu.Unlock()
+	for _, cancellation := range messages {
+		l.SendLater(cancellation)
+	}
+}
