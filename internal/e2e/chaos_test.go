@@ -45,6 +45,7 @@ type storm struct {
 	ledger  ts.Journal
 	entries []cm.ServerEntry
 	sites   []*ts.Site
+	proxies []*ts.Proxy
 	tasks   *ts.Tasks              // of the entries whose names begin with "tasks"
 	host    *host                  // the site that is redeployed
 	servers map[string]*mcp.Server // by the name of their entry; children and the host have none
@@ -90,6 +91,14 @@ func newStorm(t *testing.T) *storm {
 	server := ts.New(s.ledger, nil)
 	site := tlsSite(t, server, ts.TLS{HTTP2: true, MaxStreams: 4})
 	s.add("http2", cm.ServerEntry{URL: site.URL}, site, server)
+
+	for _, http2 := range []bool{false, true} {
+		server := ts.New(s.ledger, nil)
+		site := tlsSite(t, server, ts.TLS{HTTP2: http2})
+		s.proxies = append(s.proxies, site.BehindProxy())
+		// A call into a black hole would otherwise hold its caller for a minute.
+		s.add(fmt.Sprint("proxied, HTTP2 ", http2), cm.ServerEntry{URL: site.URL, Policy: cm.Policy{CallTimeout: 300 * time.Millisecond}}, site, server)
+	}
 
 	s.host = newHost(t, s.ledger, builds[0])
 	s.add(redeployed, s.host.entry, s.host.Site, nil)
@@ -200,7 +209,7 @@ func (s *storm) watch(name string) (finish func()) {
 	})
 	return func() {
 		defer cancel()
-		defer time.AfterFunc(time.Minute, cancel).Stop()
+		defer time.AfterFunc(2*time.Minute, cancel).Stop()
 		ts.Add(s.servers[name], "after-the-storm", nil)
 		assert.NoError(s.t, <-sawChange, name)
 	}
@@ -226,7 +235,7 @@ func (s *storm) strike(t *testing.T, r *rand.Rand) {
 	ctx, cancel := context.WithTimeout(t.Context(), time.Duration(r.IntN(2000))*time.Microsecond)
 	defer cancel()
 	s.outage.Store(nil)
-	switch r.IntN(9) {
+	switch r.IntN(10) {
 	case 0:
 		child := "child " + []string{initializeVersion, statelessVersion}[r.IntN(2)]
 		if pid, err := cm.Call[int](t.Context(), s.m, child, "pid", nil); err == nil {
@@ -260,6 +269,9 @@ func (s *storm) strike(t *testing.T, r *rand.Rand) {
 				break
 			}
 		}
+	case 9:
+		proxy := s.proxies[r.IntN(len(s.proxies))]
+		oneOf(r, proxy.BlackHole, proxy.HalfOpen, proxy.HalfOpen, proxy.Reset, proxy.Reset, func() { proxy.Stall(50 * time.Millisecond) })()
 	}
 }
 
@@ -277,7 +289,7 @@ func TestChaos(t *testing.T) {
 	t.Run("storm", func(t *testing.T) {
 		s := newStorm(t)
 		var watches []func()
-		for _, name := range []string{"stream " + initializeVersion, "stream " + statelessVersion, "users " + initializeVersion, "http2"} {
+		for _, name := range []string{"stream " + initializeVersion, "stream " + statelessVersion, "users " + initializeVersion, "http2", "proxied, HTTP2 true"} {
 			watches = append(watches, s.watch(name))
 		}
 		due := make(chan struct{})

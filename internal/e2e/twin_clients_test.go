@@ -71,7 +71,7 @@ func (b *bareTwin) transportFor(ctx context.Context, user string) (mcp.Transport
 	if b.overPipe {
 		return dialEntry(b.server).Dial(ctx)
 	}
-	base := b.site.Client().Transport
+	base := b.client().Transport
 	signIn := roundTripper(func(req *http.Request) (*http.Response, error) {
 		req = req.Clone(req.Context())
 		req.Header.Set("Authorization", b.authorizationOf(user))
@@ -123,7 +123,7 @@ func asTwinUser(ctx context.Context, user string) context.Context {
 func newManagedTwin(st *stage) twin {
 	entry := dialEntry(st.server)
 	if !st.overPipe {
-		entry = cm.ServerEntry{Name: "s", URL: st.site.URL, HTTPClient: st.site.Client()}
+		entry = cm.ServerEntry{Name: "s", URL: st.site.URL, HTTPClient: st.client()}
 	}
 	entry.ProtocolVersion, entry.ClientOptions = st.version, st.clientOptions(func(ctx context.Context) any { return ctx.Value(twinUserKey{}) })
 	entry.Policy = cm.Policy{IdleTimeout: -1, CallTimeout: -1} // a bare session has neither

@@ -25,6 +25,7 @@ type stage struct {
 	record *record
 	server *mcp.Server
 	site   *ts.Site      // nil over a pipe
+	link   *ts.Proxy     // nil unless it is slow
 	thread chan struct{} // holds a value while a single-threaded server is at work
 
 	mu       sync.Mutex
@@ -64,8 +65,12 @@ func newStage(t *testing.T, s *story) *stage {
 
 	stateless := s.version == statelessVersion
 	st.site = ts.NewMemorySite(t, func() http.Handler {
-		return ts.Handler(st.server, &mcp.StreamableHTTPOptions{Stateless: stateless, PropagateRequestCancellation: stateless})
+		return ts.Handler(st.server, &mcp.StreamableHTTPOptions{Stateless: stateless, PropagateRequestCancellation: stateless, JSONResponse: s.has(jsonReplies)})
 	})
+	if s.has(slowLink) {
+		st.link = st.site.BehindProxy()
+		st.link.Delay(600 * time.Millisecond)
+	}
 	st.site.Script(func(v *ts.Visit) {
 		if st.accepts(bearerTokenOf(v.Request)) {
 			v.Pass()
@@ -74,6 +79,13 @@ func newStage(t *testing.T, s *story) *stage {
 		}
 	})
 	return st
+}
+
+func (st *stage) client() *http.Client {
+	if st.has(http2) {
+		return st.site.HTTP2Client()
+	}
+	return st.site.Client()
 }
 
 // schedule makes the server as slow as the story says. It also notes any

@@ -45,10 +45,14 @@ const (
 	questions     part = "questions"
 	roots         part = "roots" // the server asks for them right after the handshake
 	watches       part = "watches"
+	jsonReplies   part = "JSON replies" // which have no headers until they end
+	slowLink      part = "slow link"
+	http2         part = "HTTP/2"
 )
 
 var allParts = []part{
 	singleThread, slowList, serverPings, longIdleness, impatience, longCalls, largeArgs, badUsers, rotatingToken, questions, roots, watches,
+	jsonReplies, slowLink, http2,
 }
 
 // A story is what users do, and to what kind of server.
@@ -189,6 +193,10 @@ func (s *story) play(t *testing.T, newTwin func(*stage) twin) (seen map[string]s
 		}
 		st.countSessions()
 		seen = st.record.copy()
+		if st.link != nil { // a bare session holds a mutex while it closes, and fake time then stands still
+			st.link.Delay(0)
+			time.Sleep(5 * time.Second)
+		}
 	})
 	return seen
 }
