@@ -3,17 +3,25 @@
 package interop
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"net"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	cm "github.com/mcp-suite/clientmanager"
 	ts "github.com/mcp-suite/clientmanager/internal/testserver"
@@ -27,11 +35,11 @@ master_process off;
 pid nginx.pid;
 events {}
 http {
-	access_log off;
+	access_log access.log;
 	client_body_temp_path .; proxy_temp_path .; fastcgi_temp_path .; uwsgi_temp_path .; scgi_temp_path .;
 	upstream replicas { %s }
 	server {
-		listen 127.0.0.1:%s;
+		listen 127.0.0.1:%s %s;
 		location / {
 			proxy_pass http://replicas;
 			proxy_http_version 1.1;
@@ -41,6 +49,70 @@ http {
 	}
 }`
 
+// startNginx keeps its files in dir. options go after the address that it listens on.
+func startNginx(t *testing.T, dir, upstreams, options string) *daemon {
+	return startDaemon(t, func(port string) *exec.Cmd {
+		config := filepath.Join(dir, "nginx.conf")
+		require.NoError(t, os.WriteFile(config, fmt.Appendf(nil, nginxConfig, upstreams, port, options), 0o600))
+		return exec.Command("nginx", "-p", dir, "-e", "error.log", "-c", config)
+	})
+}
+
+func TestProbesThroughNginx(t *testing.T) {
+	for name, options := range map[string]string{"HTTP 1.1": "", "HTTP 2": "http2"} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			dir, j := t.TempDir(), ts.NewJournal(t)
+			server := ts.New(j, nil)
+			site := ts.NewSite(t, func() http.Handler { return ts.Handler(server, &mcp.StreamableHTTPOptions{Stateless: true}) })
+			nginx := startNginx(t, dir, "server "+strings.Split(site.URL, "/")[2]+";", options)
+			listener, err := net.Listen("tcp", "127.0.0.1:0")
+			require.NoError(t, err)
+			proxy := ts.NewProxy(listener, func() (net.Conn, error) { return net.Dial("tcp", nginx.addr) })
+			t.Cleanup(proxy.Close)
+			transport := &http.Transport{Protocols: new(http.Protocols), MaxIdleConnsPerHost: 100}
+			transport.Protocols.SetHTTP1(options == "")
+			transport.Protocols.SetUnencryptedHTTP2(options != "")
+			m := serve(t, cm.ServerEntry{
+				URL: "http://" + listener.Addr().String() + "/mcp", HTTPClient: &http.Client{Transport: transport}, ProtocolVersion: statelessVersion,
+				ClientOptions: &mcp.ClientOptions{ToolListChangedHandler: func(context.Context, *mcp.ToolListChangedRequest) { j.Write("changed") }},
+			})
+			ts.Add(server, "nap", func(_ context.Context, _ *mcp.CallToolRequest, a ts.Args) (string, error) {
+				time.Sleep(time.Duration(a.N) * time.Millisecond)
+				return "", nil
+			})
+			nap := func(ms int64, opts ...cm.CallOption) error {
+				_, err := m.CallTool(t.Context(), "s", "nap", ts.Args{N: ms}, opts...)
+				return err
+			}
+			var calls sync.WaitGroup
+			for range 16 {
+				calls.Go(func() { assert.NoError(t, nap(300)) })
+			}
+			calls.Wait()
+
+			connections := proxy.Accepted()
+			require.NoError(t, nap(3000), "a probe harms no call")
+			require.NoError(t, nap(0))
+			assert.Equal(t, connections, proxy.Accepted(), "nginx's refusal counts as an answer")
+			log, err := os.ReadFile(filepath.Join(dir, "access.log"))
+			require.NoError(t, err)
+			probes := regexp.MustCompile(`(?m)^.*" 400 .*$`).FindAllString(string(log), -1)
+			t.Log(probes)
+			assert.Len(t, probes, 1)
+
+			proxy.BlackHole()
+			ts.Eventually(t, "a call that works", func() bool { return nap(0, cm.WithTimeout(300*time.Millisecond)) == nil })
+			assert.Less(t, m.Status()[0].Failures, uint64(10))
+			ts.Eventually(t, "a notification", func() bool {
+				ts.Add(server, "new", nil)
+				time.Sleep(50 * time.Millisecond)
+				return j.Count("changed") > 0
+			})
+		})
+	}
+}
+
 func TestRollingRestartBehindNginx(t *testing.T) {
 	for _, version := range []string{initializeVersion, statelessVersion} {
 		t.Run(version, func(t *testing.T) { rollingRestart(t, version) })
@@ -48,18 +120,14 @@ func TestRollingRestartBehindNginx(t *testing.T) {
 }
 
 func rollingRestart(t *testing.T, version string) {
-	ledger, dir := ts.NewJournal(t), t.TempDir()
+	ledger := ts.NewJournal(t)
 	var replicas []*daemon
 	var upstreams string
 	for range 3 {
 		d := startDaemon(t, func(port string) *exec.Cmd { return ts.Child{Journal: ledger, Listen: "127.0.0.1:" + port}.Cmd() })
 		replicas, upstreams = append(replicas, d), upstreams+"server "+d.addr+" max_fails=0; "
 	}
-	nginx := startDaemon(t, func(port string) *exec.Cmd {
-		config := filepath.Join(dir, "nginx.conf")
-		require.NoError(t, os.WriteFile(config, fmt.Appendf(nil, nginxConfig, upstreams, port), 0o600))
-		return exec.Command("nginx", "-p", dir, "-e", "error.log", "-c", config)
-	})
+	nginx := startNginx(t, t.TempDir(), upstreams, "")
 	m := serve(t, cm.ServerEntry{URL: "http://" + nginx.addr + "/mcp", ProtocolVersion: version})
 
 	const maxCalls = 50_000
