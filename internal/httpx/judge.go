@@ -137,9 +137,11 @@ func (o *origin) probeLocked() (boarded <-chan struct{}) {
 	r := o.suspicion.by
 	switch {
 	case r == nil:
-	case !o.isMultiplexed.Load() && (o.idle == 0 || o.hasSurvivorLocked(o.suspicion.sent)):
-		// A probe would only open another connection, or take one that is known to work.
-		o.suspicion.by = nil
+	case !o.isMultiplexed.Load() && o.hasSurvivorLocked(o.suspicion.sent):
+		o.suspicion.by = nil // a probe would get a connection that is known to work
+	case !o.isMultiplexed.Load() && o.idle == 0:
+		// A probe would only open another connection. A move costs nothing, and the count may be low.
+		o.suspicion.by, o.movedAt = nil, time.Now()
 	case o.isInvestigating || o.rule.judge(unanswered, time.Now()) != probe:
 		o.examineAtLocked(time.Now().Add(probeSpacing / 4))
 	default:

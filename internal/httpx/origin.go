@@ -55,7 +55,7 @@ type origin struct {
 
 	connections map[uintptr]*connection
 	added       int // to those, since the unused ones were last forgotten
-	idle        int // HTTP/1 connections in the pool, at most
+	idle        int // about how many HTTP/1 connections are in the pool
 
 	rule            rule
 	suspicion       suspicion

@@ -137,7 +137,7 @@ func TestRetiredChildWithALongCallMakesAnIdleOneGiveWay(t *testing.T) {
 }
 
 func TestUsersGetTheirRoomInTheOrderThatTheyCame(t *testing.T) {
-	withPool(t, withIdentities(2), func(t *testing.T, s *fakeServer) {
+	withPool(t, withIdentities(1), func(t *testing.T, s *fakeServer) {
 		var served []string
 		s.setScript(func(r request) error {
 			if r.method == callTool {
