@@ -30,7 +30,7 @@ func main() {
 		serve(kind(os.Args[2]))
 		return
 	}
-	flag.TextVar(only, "only", only, "run only the rows whose titles match this `regexp`; the titles of the later tables begin with typed, identity, relay, scale and background")
+	flag.TextVar(only, "only", only, "run only the rows whose titles match this `regexp`; the titles of the later tables begin with typed, identity, relay, scale, background and recovery")
 	flag.Parse()
 	if *rounds < 1 {
 		log.Fatal("-rounds must be at least 1")
@@ -54,6 +54,9 @@ func main() {
 		scale()
 	}
 	background()
+	if wanted("recovery") {
+		recovery()
+	}
 }
 
 func wanted(title string) bool { return only.MatchString(title) }
