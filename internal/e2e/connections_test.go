@@ -198,7 +198,7 @@ func TestWatchSeesTheNextChangeAfterItsConnectionDies(t *testing.T) {
 							watch.awaitValue(fmt.Sprint(edit))
 							assert.Less(t, time.Since(start), 6*time.Second)
 						}
-						<-first
+						assert.NotErrorIs(t, <-first, cm.ErrUnavailable)
 					})
 				})
 			}
@@ -276,7 +276,7 @@ func TestWhatOnlyLooksDeadCostsNoStreamAndNoCall(t *testing.T) {
 				}
 				assert.LessOrEqual(t, n.Accepted()-before, most)
 				require.NoError(t, m.Close())
-				<-watching
+				require.NoError(t, <-watching)
 			})
 		})
 	}
@@ -311,6 +311,7 @@ func TestEveryConnectionComesFromTheEntrysClient(t *testing.T) {
 			return roundTripper(inner.RoundTrip)
 		},
 		"with the older Dial": func(dial func(context.Context, string, string) (net.Conn, error)) http.RoundTripper {
+			//nolint:staticcheck // deprecated, and still honoured
 			own := &http.Transport{Dial: func(network, addr string) (net.Conn, error) { return dial(context.Background(), network, addr) }}
 			t.Cleanup(own.CloseIdleConnections)
 			return own

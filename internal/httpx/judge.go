@@ -80,11 +80,12 @@ func (o *origin) noteFailure(r *Reply) (mayBeStale bool) {
 
 // examineAtLocked has examine called at the given time, or sooner.
 func (o *origin) examineAtLocked(due time.Time) {
-	if o.examiner == nil {
+	switch {
+	case o.examiner == nil:
 		o.examiner = time.AfterFunc(time.Until(due), o.examine)
-	} else if o.examineAt.IsZero() || due.Before(o.examineAt) {
+	case o.examineAt.IsZero() || due.Before(o.examineAt):
 		o.examiner.Reset(time.Until(due))
-	} else {
+	default:
 		return
 	}
 	o.examineAt = due

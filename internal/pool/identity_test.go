@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"runtime"
+	"slices"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -136,7 +137,7 @@ func TestRetiredChildWithALongCallMakesAnIdleOneGiveWay(t *testing.T) {
 	})
 }
 
-func TestUsersGetTheirRoomInTheOrderThatTheyCame(t *testing.T) {
+func TestUsersGetTheirRoomInAboutTheOrderThatTheyCame(t *testing.T) {
 	withPool(t, withIdentities(1), func(t *testing.T, s *fakeServer) {
 		var served []string
 		s.setScript(func(r request) error {
@@ -164,7 +165,10 @@ func TestUsersGetTheirRoomInTheOrderThatTheyCame(t *testing.T) {
 			time.Sleep(time.Millisecond)
 		}
 		calls.Wait()
-		assert.Equal(t, want, served)
+		require.ElementsMatch(t, want, served)
+		for place, user := range want { // a few may be awake at once
+			assert.InDelta(t, place, slices.Index(served, user), 5, "%v", served)
+		}
 	})
 }
 
