@@ -124,6 +124,30 @@ func TestAnswerThatOutlivesItsTokenGoesWithANewerOne(t *testing.T) {
 	})
 }
 
+func TestServersPingIsAnsweredWithANewerTokenHoweverTheOldOneIsRefused(t *testing.T) {
+	t.Parallel()
+	for _, status := range []int{http.StatusUnauthorized, http.StatusTooManyRequests, http.StatusInternalServerError} {
+		inFakeTime(t, initializeVersion, &mcp.ServerOptions{KeepAlive: 10 * time.Second}, func(t *testing.T, w fakeWeb) {
+			w.entry = listening(w.entry, w.j)
+			m := w.serveUsers(t)
+			running := startBlocked(withNotebookToken(t.Context(), "ann/1"), t, m, w.j)
+			w.Script(func(v *ts.Visit) {
+				if bearerTokenOf(v.Request) == "ann/2" {
+					v.Pass()
+				} else {
+					v.WriteHeader(status)
+				}
+			})
+			require.NoError(t, echoWithin(withNotebookToken(t.Context(), "ann/2"), m, time.Second))
+			time.Sleep(30 * time.Second)
+			w.j.Write("release")
+			require.NoError(t, <-running, "HTTP %d", status)
+			require.NoError(t, echoWithin(withNotebookToken(t.Context(), "ann/2"), m, time.Second))
+			assert.Equal(t, 1, w.j.Count("connect"), "HTTP %d", status)
+		})
+	}
+}
+
 func TestAnswerGetsThroughABriefOutage(t *testing.T) {
 	t.Parallel()
 	inFakeTime(t, initializeVersion, nil, func(t *testing.T, w fakeWeb) {

@@ -19,7 +19,6 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcp-suite/clientmanager/internal/decode"
-	"github.com/mcp-suite/clientmanager/internal/fault"
 	"github.com/mcp-suite/clientmanager/internal/secret"
 )
 
@@ -98,10 +97,10 @@ func (s Settings) ForConnection(header http.Header) Settings {
 	return s
 }
 
-// NewerHeader returns the identity's current headers, if the server has refused others
-// and they are different. Otherwise it returns nil.
-func (s Settings) NewerHeader(ctx context.Context, refused http.Header, failure error) http.Header {
-	if s.CurrentHeader == nil || !fault.Of(failure).RefusesCredentials() {
+// NewerHeader returns the identity's current headers, if they differ from those that the
+// server has refused. Otherwise it returns nil.
+func (s Settings) NewerHeader(ctx context.Context, refused http.Header) http.Header {
+	if s.CurrentHeader == nil {
 		return nil
 	}
 	current := s.CurrentHeader(ctx)

@@ -194,13 +194,15 @@ func (l *Link) Send(ctx context.Context, out Outgoing) error {
 	out.Attempt = new(Attempt)
 	sent := l.complete(out)
 	err := l.send(ctx, sent)
-	if err != nil && out.Caller != nil {
-		if newer := l.NewerHeader(cause.WithValues(ctx, out.Caller), sent.Header, err); newer != nil {
+	// Servers refuse an old token with all kinds of status, and these messages are harmless twice.
+	isRefused := err != nil && fault.Of(err).Status != 0
+	if isRefused && out.Caller != nil {
+		if newer := l.NewerHeader(cause.WithValues(ctx, out.Caller), sent.Header); newer != nil {
 			out.Header, out.Caller = newer, nil
 			return l.Send(ctx, out)
 		}
 	}
-	if err != nil && fault.Of(err).RefusesCredentials() && out.Header != nil && !maps.EqualFunc(out.Header, l.Headers.Last(), slices.Equal) {
+	if isRefused && out.Header != nil && !maps.EqualFunc(out.Header, l.Headers.Last(), slices.Equal) {
 		out.Header, out.Caller = nil, nil // the call has outlived its token, and a later one has brought another
 		return l.Send(ctx, out)
 	}

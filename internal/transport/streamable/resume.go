@@ -146,10 +146,10 @@ func (c *Conn) resume(ctx context.Context, cl *call, at *position) (*httpx.Reply
 
 // newerHeader is nil for a request of the library's own, whose context names no user.
 func (c *Conn) newerHeader(ctx context.Context, cl *call, failure error) http.Header {
-	if cl.Attempt.Background || cl.Attempt.Header == nil {
+	if cl.Attempt.Background || cl.Attempt.Header == nil || !fault.Of(failure).RefusesCredentials() {
 		return nil
 	}
-	return c.settings.NewerHeader(ctx, cl.Header, failure)
+	return c.settings.NewerHeader(ctx, cl.Header)
 }
 
 // get opens an event stream, which continues after the event lastID if that is set.
