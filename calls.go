@@ -16,8 +16,8 @@ import (
 
 	"github.com/mcp-suite/clientmanager/internal/client"
 	"github.com/mcp-suite/clientmanager/internal/pool"
-	"github.com/mcp-suite/clientmanager/internal/shape"
 	"github.com/mcp-suite/clientmanager/internal/transport"
+	"github.com/mcp-suite/clientmanager/internal/typed"
 )
 
 // CallTool calls a tool and returns its result, which may have IsError set.
@@ -53,9 +53,9 @@ func Call[Out any](ctx context.Context, m *Manager, server, tool string, args an
 	case res.NeedsInput():
 		err = errors.New("the tool asks for input, and ClientOptions.MultiRoundTrip is disabled")
 	case c.strict:
-		out, err = shape.DecodeStrict[Out](res)
+		out, err = typed.DecodeStrict[Out](res)
 	default:
-		out, err = shape.Decode[Out](res)
+		out, err = typed.Decode[Out](res)
 	}
 	if err != nil {
 		return out, &Error{Server: server, Method: transport.MethodCallTool, Name: tool, Err: c.hideSecrets(err)}
@@ -169,7 +169,7 @@ func encodeArguments(params mcp.Params) error {
 	if !ok {
 		return nil
 	}
-	encoded, err := shape.Arguments(tool.Arguments)
+	encoded, err := typed.Arguments(tool.Arguments)
 	tool.Arguments = encoded
 	return err
 }

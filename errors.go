@@ -10,8 +10,8 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcp-suite/clientmanager/internal/fault"
-	"github.com/mcp-suite/clientmanager/internal/shape"
 	"github.com/mcp-suite/clientmanager/internal/transport"
+	"github.com/mcp-suite/clientmanager/internal/typed"
 )
 
 // The two classes of failure, to be tested with [errors.Is]. No error matches
@@ -40,7 +40,7 @@ var ErrInvalidEntry = errors.New("invalid entry")
 
 // ErrMismatch means that a tool and the Go types used to call it disagree. It
 // comes from [Manager.Verify], and from calls with [Strict].
-var ErrMismatch = shape.ErrMismatch
+var ErrMismatch = typed.ErrMismatch
 
 // Error describes a failed call or connection.
 type Error struct {
@@ -154,7 +154,7 @@ type ToolError struct {
 
 // Error returns the tool's own text, or else its structured content as JSON.
 func (e *ToolError) Error() string {
-	if text := shape.FailureText(e.Result); text != "" {
+	if text := typed.FailureText(e.Result); text != "" {
 		return text
 	}
 	return "clientmanager: " + e.Server + ": tool " + e.Tool + " failed without saying why"

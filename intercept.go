@@ -10,9 +10,8 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/modelcontextprotocol/go-sdk/mcp"
-
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcp-suite/clientmanager/internal/fault"
 	"github.com/mcp-suite/clientmanager/internal/transport"
@@ -95,8 +94,8 @@ func intercept[R mcp.Result](ctx context.Context, m *Manager, own Request, c *ca
 	c.tries = new(tries)
 	res, err := m.intercepted(context.WithValue(ctx, callKey{}, c), req)
 	if err == nil {
-		if typed, ok := res.(R); ok && !isNil(res) {
-			return typed, nil
+		if result, ok := res.(R); ok && !isNil(res) {
+			return result, nil
 		}
 		err = fmt.Errorf("an interceptor returned a %T where a non-nil %T is needed", res, none)
 	}

@@ -9,7 +9,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/mcp-suite/clientmanager/internal/decode"
+	"github.com/mcp-suite/clientmanager/internal/lenient"
 	"github.com/mcp-suite/clientmanager/internal/transport"
 )
 
@@ -37,7 +37,7 @@ type cacheEntry struct {
 
 // A fetched is a result, with what is needed to store it.
 type fetched struct {
-	result decode.Result
+	result lenient.Result
 	key    cacheKey // zero if the result is not to be stored
 	clears uint64   // of the cache, before the request was sent
 }
@@ -55,7 +55,7 @@ func (c *cache) lookup(a *transport.Attempt, params mcp.Params) fetched {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if entry, ok := c.entries[key]; ok && !a.SkipCache && time.Now().Before(entry.expires) {
-		return fetched{result: decode.Result{JSON: entry.result}}
+		return fetched{result: lenient.Result{JSON: entry.result}}
 	}
 	return fetched{key: key, clears: c.clears}
 }

@@ -11,8 +11,8 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/mcp-suite/clientmanager/internal/decode"
 	"github.com/mcp-suite/clientmanager/internal/fault"
+	"github.com/mcp-suite/clientmanager/internal/lenient"
 	"github.com/mcp-suite/clientmanager/internal/task"
 	"github.com/mcp-suite/clientmanager/internal/transport"
 )
@@ -97,7 +97,7 @@ func (l linkCarrier) roundTrip(ctx context.Context, a *transport.Attempt, params
 	return res, nil
 }
 
-func (l linkCarrier) fetch(ctx context.Context, a *transport.Attempt, params mcp.Params) (decode.Result, error) {
+func (l linkCarrier) fetch(ctx context.Context, a *transport.Attempt, params mcp.Params) (lenient.Result, error) {
 	link := l.c.Link
 	number := a.Number
 	if number == 0 {
@@ -107,7 +107,7 @@ func (l linkCarrier) fetch(ctx context.Context, a *transport.Attempt, params mcp
 	if err != nil {
 		a.MarkSent()
 		a.MarkFailed(err)
-		return decode.Result{}, err
+		return lenient.Result{}, err
 	}
 	result, err := link.Call(ctx, out)
 	if err == nil {

@@ -16,7 +16,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/mcp-suite/clientmanager/internal/cause"
+	"github.com/mcp-suite/clientmanager/internal/callers"
 	"github.com/mcp-suite/clientmanager/internal/fault"
 	"github.com/mcp-suite/clientmanager/internal/progress"
 	"github.com/mcp-suite/clientmanager/internal/queue"
@@ -48,7 +48,7 @@ type Config struct {
 type Client struct {
 	Session *mcp.ClientSession
 	Link    *transport.Link
-	Calls   cause.Tracker
+	Calls   callers.Tracker
 
 	config      Config
 	adapter     *transport.Adapter
@@ -81,7 +81,7 @@ type Client struct {
 
 // Connect makes one handshake on link. If that fails, link is still open.
 func Connect(ctx context.Context, link *transport.Link, config Config) (*Client, error) {
-	c := &Client{Link: link, config: config, Calls: cause.Tracker{OneUser: config.OneUser}}
+	c := &Client{Link: link, config: config, Calls: callers.Tracker{OneUser: config.OneUser}}
 	// The requests that handlers make belong to the session's identity, and to no call.
 	ctx = c.Link.WithAttempt(ctx, new(transport.Attempt))
 	c.ctx, c.cancel = context.WithCancel(context.WithoutCancel(ctx))

@@ -9,8 +9,8 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/mcp-suite/clientmanager/internal/cause"
-	"github.com/mcp-suite/clientmanager/internal/decode"
+	"github.com/mcp-suite/clientmanager/internal/callers"
+	"github.com/mcp-suite/clientmanager/internal/lenient"
 	"github.com/mcp-suite/clientmanager/internal/progress"
 	"github.com/mcp-suite/clientmanager/internal/task"
 	"github.com/mcp-suite/clientmanager/internal/transport"
@@ -47,7 +47,7 @@ func (c *Client) HandleMessage(msg *jsonrpc.Request, from *transport.Attempt) {
 	case msg.IsCall():
 		why, header := c.causeOf(from)
 		if owner := c.Calls.CallOfTask(task.Related(msg.Params)); owner != nil {
-			why, header = cause.Own(owner), nil // its first token may be hours old
+			why, header = callers.Own(owner), nil // its first token may be hours old
 		}
 		if !c.adapter.Serve(msg, why, header) {
 			c.warnOnce("refused requests from an MCP server", "too many are waiting for their handlers")
@@ -66,19 +66,19 @@ func (c *Client) HandleMessage(msg *jsonrpc.Request, from *transport.Attempt) {
 
 // causeOf returns the cause of a message that has just arrived, and the headers for
 // whatever is sent because of it. from is as for HandleMessage.
-func (c *Client) causeOf(from *transport.Attempt) (cause.Cause, http.Header) {
+func (c *Client) causeOf(from *transport.Attempt) (callers.Cause, http.Header) {
 	if from == nil {
 		why := c.Calls.Of()
 		return why, why.Header()
 	}
 	if from.Call == nil { // it is the library's own, or no handler needs to know
-		return cause.Cause{}, from.Header
+		return callers.Cause{}, from.Header
 	}
-	return cause.Own(from.Call), from.Header
+	return callers.Own(from.Call), from.Header
 }
 
 // serve hands the user a request of the server's, in the context of the call that caused it.
-func (c *Client) serve(ctx context.Context, why cause.Cause, header http.Header, method string, req mcp.Request) (mcp.Result, error) {
+func (c *Client) serve(ctx context.Context, why callers.Cause, header http.Header, method string, req mcp.Request) (mcp.Result, error) {
 	ctx, answered := why.Ask(ctx)
 	defer answered()
 	return withoutTaskTag(c.forHandler(ctx, header), c.handle, method, req)
@@ -98,7 +98,7 @@ func (c *Client) HandleDoubt() { c.subscriptions.eachWatch(func(w *Watch) { wait
 
 func (c *Client) handleCancelled(msg *jsonrpc.Request) {
 	var params mcp.CancelledParams
-	if _, err := decode.Into(msg.Params, &params); err != nil {
+	if _, err := lenient.Decode(msg.Params, &params); err != nil {
 		return
 	}
 	if id, err := jsonrpc.MakeID(params.RequestID); err == nil {
@@ -113,7 +113,7 @@ func (c *Client) observe(method string, data json.RawMessage) {
 	switch method {
 	case transport.MethodProgress:
 		var params mcp.ProgressNotificationParams
-		if _, err := decode.Into(data, &params); err == nil {
+		if _, err := lenient.Decode(data, &params); err == nil {
 			c.deliverProgress(&params, len(data))
 		}
 	case methodToolsChanged, methodPromptsChanged, methodResourcesChanged:
@@ -125,13 +125,13 @@ func (c *Client) observe(method string, data json.RawMessage) {
 		}
 	case methodResourceUpdated:
 		var params mcp.ResourceUpdatedNotificationParams
-		if _, err := decode.Into(data, &params); err == nil {
+		if _, err := lenient.Decode(data, &params); err == nil {
 			c.cache.clear(func(key cacheKey) bool { return isWithin(params.URI, key.name) })
 			c.subscriptions.signalResource(params.URI)
 		}
 	case methodAcknowledged:
 		var params mcp.SubscriptionsAcknowledgedParams
-		if _, err := decode.Into(data, &params); err == nil {
+		if _, err := lenient.Decode(data, &params); err == nil {
 			c.subscriptions.acknowledge(&params)
 		}
 	}
@@ -221,6 +221,6 @@ func readNotification[T any, P interface {
 	mcp.Params
 }](session *mcp.ClientSession, data []byte) (mcp.Request, []string, error) {
 	params := new(T)
-	repairs, err := decode.Into(data, params)
+	repairs, err := lenient.Decode(data, params)
 	return &mcp.ClientRequest[P]{Session: session, Params: params}, repairs, err
 }

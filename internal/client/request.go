@@ -11,8 +11,8 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/mcp-suite/clientmanager/internal/decode"
 	"github.com/mcp-suite/clientmanager/internal/fault"
+	"github.com/mcp-suite/clientmanager/internal/lenient"
 	"github.com/mcp-suite/clientmanager/internal/task"
 	"github.com/mcp-suite/clientmanager/internal/transport"
 	"github.com/mcp-suite/clientmanager/internal/wait"
@@ -165,7 +165,7 @@ func (c *Client) Post(ctx context.Context, a *transport.Attempt, params mcp.Para
 
 // DecodeToolResult decodes the result that a task has stored.
 func (c *Client) DecodeToolResult(data json.RawMessage, keepRaw bool) (*mcp.CallToolResult, error) {
-	res, repairs, err := decode.Take(data, true).Tool(keepRaw)
+	res, repairs, err := lenient.Take(data, true).Tool(keepRaw)
 	return res, c.reportDecoding(transport.MethodCallTool, repairs, err)
 }
 
@@ -214,13 +214,13 @@ func encodeParams(params mcp.Params) (json.RawMessage, error) {
 }
 
 // A resultReader decodes a result, and says what it had to repair.
-type resultReader func(result decode.Result, keepRaw bool) (res mcp.Result, repairs []string, err error)
+type resultReader func(result lenient.Result, keepRaw bool) (res mcp.Result, repairs []string, err error)
 
 var resultReaders = map[string]resultReader{
-	transport.MethodCallTool: func(result decode.Result, keepRaw bool) (mcp.Result, []string, error) {
+	transport.MethodCallTool: func(result lenient.Result, keepRaw bool) (mcp.Result, []string, error) {
 		return result.Tool(keepRaw)
 	},
-	transport.MethodListen:                func(decode.Result, bool) (mcp.Result, []string, error) { return nil, nil, nil }, // it only says that the stream is over
+	transport.MethodListen:                func(lenient.Result, bool) (mcp.Result, []string, error) { return nil, nil, nil }, // it only says that the stream is over
 	transport.MethodDiscover:              readResult[mcp.DiscoverResult],
 	transport.MethodListTools:             readResult[mcp.ListToolsResult],
 	transport.MethodReadResource:          readResult[mcp.ReadResourceResult],
@@ -234,16 +234,16 @@ var resultReaders = map[string]resultReader{
 	task.MethodUpdate:                     readTaskReply,
 }
 
-func readTaskReply(result decode.Result, _ bool) (mcp.Result, []string, error) {
+func readTaskReply(result lenient.Result, _ bool) (mcp.Result, []string, error) {
 	return &task.Reply{JSON: result.JSON}, nil, nil
 }
 
 func readResult[T any, P interface {
 	*T
 	mcp.Result
-}](result decode.Result, _ bool) (mcp.Result, []string, error) {
+}](result lenient.Result, _ bool) (mcp.Result, []string, error) {
 	res := new(T)
-	repairs, err := decode.Into(result.JSON, res)
+	repairs, err := lenient.Decode(result.JSON, res)
 	return P(res), repairs, err
 }
 
@@ -257,7 +257,7 @@ func (c *Client) repairResult(method string, result json.RawMessage) (json.RawMe
 	}
 	c.tasks.perTool = task.IsOffered(result)
 	var res mcp.InitializeResult
-	repairs, err := decode.Into(result, &res)
+	repairs, err := lenient.Decode(result, &res)
 	if err = c.reportDecoding(method, repairs, err); err != nil || len(repairs) == 0 {
 		return result, err
 	}
@@ -273,7 +273,7 @@ func (c *Client) reportDecoding(method string, repairs []string, err error) erro
 		return nil
 	}
 	f := &fault.Fault{Err: err}
-	if errors.Is(err, decode.ErrUnreadable) {
+	if errors.Is(err, lenient.ErrUnreadable) {
 		f.Kind = fault.Answered
 	}
 	return f

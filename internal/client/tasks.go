@@ -11,7 +11,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/mcp-suite/clientmanager/internal/cause"
+	"github.com/mcp-suite/clientmanager/internal/callers"
 	"github.com/mcp-suite/clientmanager/internal/fault"
 	"github.com/mcp-suite/clientmanager/internal/task"
 	"github.com/mcp-suite/clientmanager/internal/transport"
@@ -93,7 +93,7 @@ func (c *Client) ListTaskSupport(ctx context.Context, header http.Header) *TaskL
 	c.tasks.listing = l
 	c.Link.Go(func() {
 		defer close(l.Done)
-		if l.byTool, l.err = c.readTaskSupport(cause.WithValues(c.ctx, ctx), header); l.err != nil {
+		if l.byTool, l.err = c.readTaskSupport(callers.WithValues(c.ctx, ctx), header); l.err != nil {
 			l.retryAt = time.Now().Add(l.pacer.Next(fault.Of(l.err).RetryAfter))
 		}
 	})

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/mcp-suite/clientmanager/internal/shape"
+	"github.com/mcp-suite/clientmanager/internal/typed"
 )
 
 // A side is the direction in which a value travels, as the tool sees it.
@@ -39,8 +39,8 @@ func compare(doc *document, s side, t reflect.Type, against *schema) comparison 
 	return c
 }
 
-func (c *comparison) value(t reflect.Type, s *schema, path *shape.Path) {
-	t = shape.Indirect(t)
+func (c *comparison) value(t reflect.Type, s *schema, path *typed.Path) {
+	t = typed.Indirect(t)
 	r := c.doc.rulesOf(s)
 	goKinds, custom := kindsOfType(t, c.side)
 	if s == nil || !c.kindsAgree(t, goKinds, r.kinds, path) || custom {
@@ -54,7 +54,7 @@ func (c *comparison) value(t reflect.Type, s *schema, path *shape.Path) {
 	c.enclosing = append(c.enclosing, here)
 	switch t.Kind() {
 	case reflect.Struct:
-		c.structFields(shape.FieldsOf(t), r.object, path)
+		c.structFields(typed.FieldsOf(t), r.object, path)
 	case reflect.Map:
 		c.mapValues(t.Elem(), r.object, path)
 	case reflect.Slice, reflect.Array:
@@ -67,14 +67,14 @@ func (c *comparison) value(t reflect.Type, s *schema, path *shape.Path) {
 
 // kindsAgree reports whether the Go type and the schema have a kind in common.
 // If not, that is a mismatch, unless the schema allows only null or nothing.
-func (c *comparison) kindsAgree(t reflect.Type, goKinds, toolKinds kinds, path *shape.Path) bool {
+func (c *comparison) kindsAgree(t reflect.Type, goKinds, toolKinds kinds, path *typed.Path) bool {
 	if goKinds&toolKinds == 0 && toolKinds != 0 {
 		c.report(path, wrongKind(c.side, toolKinds, t, goKinds))
 	}
 	return goKinds&toolKinds != 0
 }
 
-func (c *comparison) structFields(fields shape.Fields, o *objectRules, path *shape.Path) {
+func (c *comparison) structFields(fields typed.Fields, o *objectRules, path *typed.Path) {
 	for i, field := range fields {
 		if !c.doc.spend(1) {
 			return
@@ -92,7 +92,7 @@ func (c *comparison) structFields(fields shape.Fields, o *objectRules, path *sha
 			c.warnOfNull(field, o, name, at)
 			c.field(field, o.properties[name], at)
 		case meant != "" && (c.side == output || !slices.Contains(o.required, meant)): // a required input is reported below
-			c.report(at, "the tool has no such field, but it has "+shape.Printable(meant))
+			c.report(at, "the tool has no such field, but it has "+typed.Printable(meant))
 		case c.side == input && o.closed && !o.open, c.side == output && o.listsAllFields():
 			// A schema may require a field that it does not describe.
 			if !slices.ContainsFunc(o.required, func(key string) bool { return c.matches(fields, i, key) }) {
@@ -113,9 +113,9 @@ func (c *comparison) structFields(fields shape.Fields, o *objectRules, path *sha
 }
 
 // warnOfNull notes an input field that is sent as null when it is nil, if the tool refuses that.
-func (c *comparison) warnOfNull(field shape.Field, o *objectRules, name string, path *shape.Path) {
+func (c *comparison) warnOfNull(field typed.Field, o *objectRules, name string, path *typed.Path) {
 	_, custom := kindsOfType(field.Type, input)
-	if c.side == output || field.OmitsNil || !shape.CanBeNil(field.Type) || custom || !c.doc.rulesOf(o.properties[name]).noNull {
+	if c.side == output || field.OmitsNil || !typed.CanBeNil(field.Type) || custom || !c.doc.rulesOf(o.properties[name]).noNull {
 		return
 	}
 	remedy := "tag the field omitempty"
@@ -128,7 +128,7 @@ func (c *comparison) warnOfNull(field shape.Field, o *objectRules, name string, 
 }
 
 // propertyFor returns the name of the property that stands for fields[i].
-func (c *comparison) propertyFor(fields shape.Fields, i int, o *objectRules) (name string, found bool) {
+func (c *comparison) propertyFor(fields typed.Fields, i int, o *objectRules) (name string, found bool) {
 	_, found = o.properties[fields[i].Name]
 	if found {
 		return fields[i].Name, true
@@ -144,10 +144,10 @@ func (c *comparison) propertyFor(fields shape.Fields, i int, o *objectRules) (na
 
 // respelled returns a property that no field has the name of, and that differs from the
 // name of fields[i] in style only. A tool that allows any field would ignore that one.
-func respelled(fields shape.Fields, i int, o *objectRules) string {
-	folded := shape.Folded(fields[i].Name)
+func respelled(fields typed.Fields, i int, o *objectRules) string {
+	folded := typed.Folded(fields[i].Name)
 	for _, name := range o.names() {
-		if shape.Folded(name) == folded && !slices.ContainsFunc(fields, func(f shape.Field) bool { return f.Name == name }) {
+		if typed.Folded(name) == folded && !slices.ContainsFunc(fields, func(f typed.Field) bool { return f.Name == name }) {
 			return name
 		}
 	}
@@ -156,12 +156,12 @@ func respelled(fields shape.Fields, i int, o *objectRules) string {
 
 // matches reports whether key stands for fields[i]. A tool reads its input by
 // exact names, but encoding/json ignores case when it reads the output.
-func (c *comparison) matches(fields shape.Fields, i int, key string) bool {
+func (c *comparison) matches(fields typed.Fields, i int, key string) bool {
 	return key == fields[i].Name || c.side == output && strings.EqualFold(key, fields[i].Name) && fields.Index(key) == i
 }
 
-func (c *comparison) field(field shape.Field, s *schema, path *shape.Path) {
-	t := shape.Indirect(field.Type)
+func (c *comparison) field(field typed.Field, s *schema, path *typed.Path) {
+	t := typed.Indirect(field.Type)
 	if !field.Quoted {
 		c.value(t, s, path)
 	} else if _, custom := kindsOfType(t, c.side); !custom {
@@ -171,7 +171,7 @@ func (c *comparison) field(field shape.Field, s *schema, path *shape.Path) {
 
 // mapValues compares the values of a Go map with the members that it is sure to
 // meet: all that the tool describes in its output, or requires in its input.
-func (c *comparison) mapValues(t reflect.Type, o *objectRules, path *shape.Path) {
+func (c *comparison) mapValues(t reflect.Type, o *objectRules, path *typed.Path) {
 	names := o.required
 	if c.side == output {
 		names = o.names()
@@ -184,7 +184,7 @@ func (c *comparison) mapValues(t reflect.Type, o *objectRules, path *shape.Path)
 	}
 }
 
-func (c *comparison) report(path *shape.Path, problem string) {
+func (c *comparison) report(path *typed.Path, problem string) {
 	mismatch := describe(c.side, path, problem)
 	if c.doc.work <= maxWork { // which bounds the size of the report too
 		c.mismatches = append(c.mismatches, mismatch)
@@ -192,7 +192,7 @@ func (c *comparison) report(path *shape.Path, problem string) {
 	c.doc.spend(len(mismatch))
 }
 
-func describe(s side, path *shape.Path, problem string) string {
+func describe(s side, path *typed.Path, problem string) string {
 	if path == nil {
 		return fmt.Sprintf("%s: %s", s, problem)
 	}
@@ -217,7 +217,7 @@ func listNames(names []string) string {
 	}
 	var listed []string
 	for _, name := range names[:min(len(names), maxListed)] {
-		listed = append(listed, shape.Printable(name))
+		listed = append(listed, typed.Printable(name))
 	}
 	if len(names) > maxListed {
 		listed = append(listed, fmt.Sprintf("and %d more", len(names)-maxListed))

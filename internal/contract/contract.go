@@ -12,7 +12,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/mcp-suite/clientmanager/internal/shape"
+	"github.com/mcp-suite/clientmanager/internal/typed"
 )
 
 // Check returns every mismatch between a tool and the Go types of its arguments
@@ -40,7 +40,7 @@ func checkInput(doc *document, in reflect.Type) []string {
 		return nil
 	}
 	// Arguments are an object, whatever the schema says.
-	if k, _ := kindsOfType(shape.Indirect(in), input); k&kindObject == 0 {
+	if k, _ := kindsOfType(typed.Indirect(in), input); k&kindObject == 0 {
 		return []string{describe(input, nil, wrongKind(input, kindObject, in, k))}
 	}
 	if doc.rulesOf(doc.root).kinds&kindObject == 0 {
@@ -49,13 +49,13 @@ func checkInput(doc *document, in reflect.Type) []string {
 	return compare(doc, input, in, doc.root).mismatches
 }
 
-// checkOutput allows for each way in which shape.Decode may read a result.
+// checkOutput allows for each way in which typed.Decode may read a result.
 func checkOutput(doc *document, out reflect.Type) []string {
-	if out == nil || shape.IgnoresResult(out) || shape.IsText(out) {
+	if out == nil || typed.IgnoresResult(out) || typed.IsText(out) {
 		return nil
 	}
 	top := doc.rulesOf(doc.root).object
-	if wrapsText(doc, top, shape.Indirect(out)) {
+	if wrapsText(doc, top, typed.Indirect(out)) {
 		return nil
 	}
 	whole := compare(doc, output, out, doc.root).mismatches
@@ -64,7 +64,7 @@ func checkOutput(doc *document, out reflect.Type) []string {
 		return whole
 	}
 	inner := compare(doc, output, out, top.properties[name]).mismatches
-	isStruct := shape.Indirect(out).Kind() == reflect.Struct
+	isStruct := typed.Indirect(out).Kind() == reflect.Struct
 	switch {
 	case name != "result" || len(top.properties) > 1:
 		// Only the call will show whether the value comes alone, perhaps as the
@@ -73,7 +73,7 @@ func checkOutput(doc *document, out reflect.Type) []string {
 			return nil
 		}
 		return whole
-	case isStruct && shape.TakesWrapper(out) && len(inner) > 0:
+	case isStruct && typed.TakesWrapper(out) && len(inner) > 0:
 		return whole
 	}
 	return inner
@@ -106,11 +106,11 @@ func wrapsText(doc *document, top *objectRules, out reflect.Type) bool {
 	if out.Kind() != reflect.Struct {
 		return true
 	}
-	fields := shape.FieldsOf(out)
+	fields := typed.FieldsOf(out)
 	i := fields.Index(name)
 	if name == "content" || name == "result" || name == "text" {
-		return i < 0 || !shape.IsText(fields[i].Type) // a string field would get the text itself
+		return i < 0 || !typed.IsText(fields[i].Type) // a string field would get the text itself
 	}
-	renamed := len(fields) == 1 && shape.IsText(fields[0].Type)
+	renamed := len(fields) == 1 && typed.IsText(fields[0].Type)
 	return i < 0 && !renamed
 }

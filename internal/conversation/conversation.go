@@ -10,15 +10,14 @@ import (
 	"strings"
 	"time"
 
-	"github.com/modelcontextprotocol/go-sdk/mcp"
-
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcp-suite/clientmanager/internal/fault"
 	"github.com/mcp-suite/clientmanager/internal/pool"
-	"github.com/mcp-suite/clientmanager/internal/shape"
 	"github.com/mcp-suite/clientmanager/internal/task"
 	"github.com/mcp-suite/clientmanager/internal/transport"
+	"github.com/mcp-suite/clientmanager/internal/typed"
 	"github.com/mcp-suite/clientmanager/internal/wait"
 )
 
@@ -103,7 +102,7 @@ func supportOf(ctx context.Context, x *pool.Exchange, tool string) task.Support 
 func speaksOfTasks(res mcp.Result, err error) bool {
 	var text string
 	if tool, ok := res.(*mcp.CallToolResult); ok && tool.IsError {
-		text = shape.FailureText(tool)
+		text = typed.FailureText(tool)
 	} else if err != nil && fault.Of(err).Kind == fault.Answered {
 		text = err.Error()
 	}

@@ -12,8 +12,8 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcp-suite/clientmanager/internal/fault"
-	"github.com/mcp-suite/clientmanager/internal/shape"
 	"github.com/mcp-suite/clientmanager/internal/task"
+	"github.com/mcp-suite/clientmanager/internal/typed"
 	"github.com/mcp-suite/clientmanager/internal/wire"
 )
 
@@ -63,7 +63,7 @@ func (f *follower) finish(result json.RawMessage) (mcp.Result, error) {
 	delete(res.Meta, task.RelatedKey)
 	if f.latest.IsFailure() {
 		res.IsError = true
-		if reason := f.latest.StatusMessage; !strings.Contains(shape.FailureText(res), reason) {
+		if reason := f.latest.StatusMessage; !strings.Contains(typed.FailureText(res), reason) {
 			res.Content = append(res.Content, &mcp.TextContent{Text: f.x.HideSecrets(reason)})
 		}
 	}

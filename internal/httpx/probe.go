@@ -10,7 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/mcp-suite/clientmanager/internal/cause"
+	"github.com/mcp-suite/clientmanager/internal/callers"
 	"github.com/mcp-suite/clientmanager/internal/wait"
 )
 
@@ -41,7 +41,7 @@ func (o *origin) newProber(r *Reply) *prober {
 	p := &prober{origin: o, request: http.Request{
 		Method: http.MethodOptions, URL: &url.URL{Scheme: o.scheme, Host: o.host, Opaque: "*"}, Host: r.client.host,
 	}}
-	p.ctx, p.cancel = context.WithCancel(cause.WithValues(o.ctx, r.ctx))
+	p.ctx, p.cancel = context.WithCancel(callers.WithValues(o.ctx, r.ctx))
 	return p
 }
 

@@ -12,7 +12,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/mcp-suite/clientmanager/internal/cause"
+	"github.com/mcp-suite/clientmanager/internal/callers"
 	"github.com/mcp-suite/clientmanager/internal/client"
 	"github.com/mcp-suite/clientmanager/internal/fault"
 	"github.com/mcp-suite/clientmanager/internal/transport"
@@ -23,7 +23,7 @@ import (
 // as rounds and polls. It lies inside the user's middleware, which therefore sees one call.
 type Exchange struct {
 	Call  *Call
-	Cause *cause.Call // nil if no message of the server's needs to find the call
+	Cause *callers.Call // nil if no message of the server's needs to find the call
 
 	first *transport.Attempt
 	start *route                  // of the first request
@@ -63,7 +63,7 @@ func (a *attempt) Run(ctx context.Context, first *transport.Attempt, params mcp.
 	x.Call, x.first, x.start, x.lease = c, first, &a.route, &c.lease
 	x.route.Store(x.start)
 	if on.RunsUserCode() || on.HasTasks() {
-		x.Cause = cause.NewCall(ctx, first.Header, first.Method == transport.MethodCallTool, first.Timer)
+		x.Cause = callers.NewCall(ctx, first.Header, first.Method == transport.MethodCallTool, first.Timer)
 		first.Call = x.Cause
 		on.Calls.Add(x.Cause)
 		defer x.Cause.End()
@@ -232,7 +232,7 @@ func (x *Exchange) sendLast(limit context.Context) {
 	after.route.Store(x.route.Load())
 	after.gone.Store(x.gone.Load())
 	l := &after.Call.lease
-	l.start(cause.WithValues(limit, x.ctx), x.start.session.pool)
+	l.start(callers.WithValues(limit, x.ctx), x.start.session.pool)
 	defer l.cancel(nil)
 	after.Begin()
 	defer after.end(false)

@@ -16,8 +16,8 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcp-suite/clientmanager/internal/conversation"
-	"github.com/mcp-suite/clientmanager/internal/decode"
 	"github.com/mcp-suite/clientmanager/internal/fault"
+	"github.com/mcp-suite/clientmanager/internal/lenient"
 	"github.com/mcp-suite/clientmanager/internal/pool"
 	"github.com/mcp-suite/clientmanager/internal/transport"
 )
@@ -187,7 +187,7 @@ type fakeConn struct {
 	end    context.CancelFunc
 }
 
-func (c *fakeConn) Call(ctx context.Context, out transport.Outgoing, _ transport.Handler) (decode.Result, error) {
+func (c *fakeConn) Call(ctx context.Context, out transport.Outgoing, _ transport.Handler) (lenient.Result, error) {
 	s := c.server
 	s.mu.Lock()
 	r, script := request{ctx, out.Method(), c.number, out.Header.Get("User")}, s.script
@@ -199,9 +199,9 @@ func (c *fakeConn) Call(ctx context.Context, out transport.Outgoing, _ transport
 		c.trail.Hear()
 	}
 	if err != nil {
-		return decode.Result{}, err
+		return lenient.Result{}, err
 	}
-	return decode.Result{JSON: json.RawMessage(results[r.method])}, nil
+	return lenient.Result{JSON: json.RawMessage(results[r.method])}, nil
 }
 
 var results = map[string]string{

@@ -15,7 +15,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/mcp-suite/clientmanager/internal/cause"
+	"github.com/mcp-suite/clientmanager/internal/callers"
 )
 
 // On the stateless protocol, a question ends the caller's request with the result
@@ -203,7 +203,7 @@ func (w *waitingRoom) add(t ticket, c *caller) (hasRoom bool) {
 	if w.waiting == nil {
 		w.waiting = map[ticket]waiter{}
 	}
-	w.waiting[t] = waiter{c, time.AfterFunc(cause.Patience, func() {
+	w.waiting[t] = waiter{c, time.AfterFunc(callers.Patience, func() {
 		if w.take(t) != nil {
 			c.job.cancel(errExpired)
 		}

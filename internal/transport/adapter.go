@@ -11,7 +11,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 
-	"github.com/mcp-suite/clientmanager/internal/cause"
+	"github.com/mcp-suite/clientmanager/internal/callers"
 	"github.com/mcp-suite/clientmanager/internal/fault"
 	"github.com/mcp-suite/clientmanager/internal/wait"
 )
@@ -45,7 +45,7 @@ type Adapter struct {
 
 // A serverRequest is a request of the server's that has yet to be answered.
 type serverRequest struct {
-	cause     cause.Cause
+	cause     callers.Cause
 	header    http.Header // for the answer
 	cancelled bool
 }
@@ -118,7 +118,7 @@ func (a *Adapter) respond(ctx context.Context, resp *jsonrpc.Response) {
 
 // Serve gives the SDK a request of the server's, unless it has too many. The answer
 // will carry header.
-func (a *Adapter) Serve(req *jsonrpc.Request, why cause.Cause, header http.Header) (accepted bool) {
+func (a *Adapter) Serve(req *jsonrpc.Request, why callers.Cause, header http.Header) (accepted bool) {
 	a.mu.Lock()
 	_, repeated := a.serving[req.ID]
 	accepted = !repeated && len(a.serving) < maxServerRequests+int(a.link.running.Load())
@@ -138,13 +138,13 @@ func (a *Adapter) Serve(req *jsonrpc.Request, why cause.Cause, header http.Heade
 }
 
 // CauseOf returns what Serve was told about a request that has yet to be answered.
-func (a *Adapter) CauseOf(id jsonrpc.ID) (cause.Cause, http.Header) {
+func (a *Adapter) CauseOf(id jsonrpc.ID) (callers.Cause, http.Header) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if req := a.serving[id]; req != nil {
 		return req.cause, req.header
 	}
-	return cause.Cause{}, nil
+	return callers.Cause{}, nil
 }
 
 // Cancel gives the SDK the notification by which the server withdraws its request

@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/mcp-suite/clientmanager/internal/cause"
+	"github.com/mcp-suite/clientmanager/internal/callers"
 	"github.com/mcp-suite/clientmanager/internal/fault"
 	"github.com/mcp-suite/clientmanager/internal/transport"
 )
@@ -62,7 +62,7 @@ func TestProofReachesOnlyTheAttemptThatTheRequestBelongsTo(t *testing.T) {
 func TestRequestsFromTheServerAreBounded(t *testing.T) {
 	withAdapter(t, func(t *testing.T, c *fakeConn, a *transport.Adapter, toSDK <-chan jsonrpc.Message) {
 		serve := func(number int64) bool {
-			return a.Serve(&jsonrpc.Request{ID: id(number), Method: transport.MethodPing}, cause.Cause{}, nil)
+			return a.Serve(&jsonrpc.Request{ID: id(number), Method: transport.MethodPing}, callers.Cause{}, nil)
 		}
 		for number := range int64(64) {
 			require.True(t, serve(number))
@@ -85,7 +85,7 @@ func TestRequestsFromTheServerAreBounded(t *testing.T) {
 
 func TestSDKHearsOnlyTheFirstCancellationOfARequestThatItHas(t *testing.T) {
 	withAdapter(t, func(t *testing.T, _ *fakeConn, a *transport.Adapter, toSDK <-chan jsonrpc.Message) {
-		require.True(t, a.Serve(&jsonrpc.Request{ID: id(1), Method: transport.MethodPing}, cause.Cause{}, nil))
+		require.True(t, a.Serve(&jsonrpc.Request{ID: id(1), Method: transport.MethodPing}, callers.Cause{}, nil))
 		<-toSDK
 		for _, number := range []int64{2, 1, 1} {
 			a.Cancel(id(number), &jsonrpc.Request{Method: transport.MethodCancelled})

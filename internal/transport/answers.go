@@ -9,8 +9,8 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 
-	"github.com/mcp-suite/clientmanager/internal/decode"
 	"github.com/mcp-suite/clientmanager/internal/fault"
+	"github.com/mcp-suite/clientmanager/internal/lenient"
 	"github.com/mcp-suite/clientmanager/internal/wire"
 )
 
@@ -22,9 +22,9 @@ const (
 
 // ResultOf returns the result in the response to a request of the given method, or
 // else its error as a *fault.Fault.
-func ResultOf(resp *jsonrpc.Response, method string) (decode.Result, error) {
+func ResultOf(resp *jsonrpc.Response, method string) (lenient.Result, error) {
 	if resp.Error == nil {
-		return decode.Take(resp.Result, method == MethodCallTool), nil
+		return lenient.Take(resp.Result, method == MethodCallTool), nil
 	}
 	f := &fault.Fault{Err: resp.Error}
 	switch {
@@ -34,7 +34,7 @@ func ResultOf(resp *jsonrpc.Response, method string) (decode.Result, error) {
 	default:
 		f.Err = fmt.Errorf("the server sent an error that names no request: %s", wire.Quote([]byte(resp.Error.Error())))
 	}
-	return decode.Result{}, f
+	return lenient.Result{}, f
 }
 
 // deliver hands a response from the shared stream to the request that it answers.
@@ -68,7 +68,7 @@ func answerIn(resp *jsonrpc.Response, method string) answer {
 }
 
 type answer struct {
-	result decode.Result
+	result lenient.Result
 	err    error
 }
 

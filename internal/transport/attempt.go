@@ -9,7 +9,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/mcp-suite/clientmanager/internal/cause"
+	"github.com/mcp-suite/clientmanager/internal/callers"
 	"github.com/mcp-suite/clientmanager/internal/fault"
 	"github.com/mcp-suite/clientmanager/internal/progress"
 	"github.com/mcp-suite/clientmanager/internal/wait"
@@ -26,7 +26,7 @@ type Attempt struct {
 	Header   http.Header        // of the caller's identity; nil for the latest ones
 	Progress *progress.Callback // nil if the caller wants none
 	Timer    *wait.Timer        // the call's limit; nil for a request that is not the pool's
-	Call     *cause.Call        // set while it runs, if the client has handlers
+	Call     *callers.Call      // set while it runs, if the client has handlers
 
 	Background  bool // the library sends it for itself, so it is no use of the session
 	IsResend    bool // its later request has failed before

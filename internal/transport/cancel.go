@@ -9,7 +9,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 
-	"github.com/mcp-suite/clientmanager/internal/cause"
+	"github.com/mcp-suite/clientmanager/internal/callers"
 	"github.com/mcp-suite/clientmanager/internal/wait"
 )
 
@@ -67,7 +67,7 @@ func (l *Link) hold(cancellation Outgoing) (isHeld bool) {
 
 func (l *Link) awaitCatchingUp(cancellation Outgoing) {
 	start, a := time.Now(), &Attempt{Method: MethodPing, Header: cancellation.Header, Background: true}
-	_, _ = l.Call(cause.WithValues(l.open, cancellation.Caller), NewRequest(a, l.NextNumber(), a.Method, nil))
+	_, _ = l.Call(callers.WithValues(l.open, cancellation.Caller), NewRequest(a, l.NextNumber(), a.Method, nil))
 	wait.Sleep(l.open, min(time.Since(start)/10, time.Second)) // over HTTP, the ping may have overtaken the request
 	l.held.mu.Lock()
 	l.held.isPinging = false

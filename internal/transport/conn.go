@@ -18,7 +18,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/mcp-suite/clientmanager/internal/decode"
+	"github.com/mcp-suite/clientmanager/internal/lenient"
 	"github.com/mcp-suite/clientmanager/internal/secret"
 )
 
@@ -116,7 +116,7 @@ func (s Settings) NewerHeader(ctx context.Context, refused http.Header) http.Hea
 type Caller interface {
 	// Call sends a request and returns its result. It hands whatever the server
 	// sends ahead of the answer to other, on the calling goroutine.
-	Call(ctx context.Context, out Outgoing, other Handler) (decode.Result, error)
+	Call(ctx context.Context, out Outgoing, other Handler) (lenient.Result, error)
 	// SessionID returns the ID that the server gave, or "".
 	SessionID() string
 }

@@ -13,9 +13,9 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 
-	"github.com/mcp-suite/clientmanager/internal/cause"
-	"github.com/mcp-suite/clientmanager/internal/decode"
+	"github.com/mcp-suite/clientmanager/internal/callers"
 	"github.com/mcp-suite/clientmanager/internal/fault"
+	"github.com/mcp-suite/clientmanager/internal/lenient"
 	"github.com/mcp-suite/clientmanager/internal/queue"
 	"github.com/mcp-suite/clientmanager/internal/wait"
 	"github.com/mcp-suite/clientmanager/internal/wire"
@@ -109,7 +109,7 @@ func NewRequest(a *Attempt, number int64, method string, params json.RawMessage)
 
 // Call sends a request once, returns its result, and records in its Attempt what
 // became of it.
-func (l *Link) Call(ctx context.Context, out Outgoing) (decode.Result, error) {
+func (l *Link) Call(ctx context.Context, out Outgoing) (lenient.Result, error) {
 	a := out.Attempt
 	number, _ := wire.RequestNumber(out.Message.(*jsonrpc.Request).ID)
 	a.MarkSent()
@@ -132,12 +132,12 @@ func (l *Link) Call(ctx context.Context, out Outgoing) (decode.Result, error) {
 	if ctx.Err() != nil && !fault.Of(err).NotRun && isCancellable(out.Method()) {
 		l.cancel(ctx, out, number, isBehindOthers && l.Trail.SilentSince(mark))
 	}
-	return decode.Result{}, err
+	return lenient.Result{}, err
 }
 
-func (l *Link) exchange(ctx context.Context, number int64, out Outgoing) (decode.Result, error) {
+func (l *Link) exchange(ctx context.Context, number int64, out Outgoing) (lenient.Result, error) {
 	if err := l.Refusal(ctx); err != nil {
-		return decode.Result{}, err
+		return lenient.Result{}, err
 	}
 	l.running.Add(1)
 	defer l.running.Add(-1)
@@ -151,18 +151,18 @@ func (l *Link) exchange(ctx context.Context, number int64, out Outgoing) (decode
 
 	request, err := l.waiting.add(number, out.Method())
 	if err != nil {
-		return decode.Result{}, err
+		return lenient.Result{}, err
 	}
 	if err = l.send(ctx, out); err != nil {
 		l.waiting.take(number)
-		return decode.Result{}, err
+		return lenient.Result{}, err
 	}
 	select {
 	case answer := <-request.done:
 		return answer.result, answer.err
 	case <-ctx.Done():
 		l.waiting.take(number)
-		return decode.Result{}, ctx.Err()
+		return lenient.Result{}, ctx.Err()
 	}
 }
 
@@ -197,7 +197,7 @@ func (l *Link) Send(ctx context.Context, out Outgoing) error {
 	// Servers refuse an old token with all kinds of status, and these messages are harmless twice.
 	isRefused := err != nil && fault.Of(err).Status != 0
 	if isRefused && out.Caller != nil {
-		if newer := l.NewerHeader(cause.WithValues(ctx, out.Caller), sent.Header); newer != nil {
+		if newer := l.NewerHeader(callers.WithValues(ctx, out.Caller), sent.Header); newer != nil {
 			out.Header, out.Caller = newer, nil
 			return l.Send(ctx, out)
 		}

@@ -6,9 +6,9 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/mcp-suite/clientmanager/internal/decode"
 	"github.com/mcp-suite/clientmanager/internal/fault"
 	"github.com/mcp-suite/clientmanager/internal/httpx"
+	"github.com/mcp-suite/clientmanager/internal/lenient"
 	"github.com/mcp-suite/clientmanager/internal/transport"
 	"github.com/mcp-suite/clientmanager/internal/wait"
 	"github.com/mcp-suite/clientmanager/internal/wire"
@@ -61,7 +61,7 @@ func (p *position) pause(failure error) time.Duration {
 
 // readStreams reads the event stream that answers a call. If that is cut after an
 // event with an ID, the rest is asked for by GET, which runs nothing again.
-func (c *Conn) readStreams(ctx context.Context, cl *call, reply *httpx.Reply) (decode.Result, error) {
+func (c *Conn) readStreams(ctx context.Context, cl *call, reply *httpx.Reply) (lenient.Result, error) {
 	var at position
 	for empty := 0; ; {
 		result, cut, err := c.readStream(cl, reply, &at)
@@ -73,10 +73,10 @@ func (c *Conn) readStreams(ctx context.Context, cl *call, reply *httpx.Reply) (d
 			empty = 0
 		}
 		if empty > maxEmptyResumes && !cl.Attempt.HasDeadline {
-			return decode.Result{}, err
+			return lenient.Result{}, err
 		}
 		if reply, err = c.resume(ctx, cl, &at); err != nil {
-			return decode.Result{}, err
+			return lenient.Result{}, err
 		}
 	}
 }
@@ -85,7 +85,7 @@ func (c *Conn) readStreams(ctx context.Context, cl *call, reply *httpx.Reply) (d
 type cut struct{ happened, afterNews bool }
 
 // readStream reads one stream up to the call's answer, and closes it.
-func (c *Conn) readStream(cl *call, reply *httpx.Reply, at *position) (decode.Result, cut, error) {
+func (c *Conn) readStream(cl *call, reply *httpx.Reply, at *position) (lenient.Result, cut, error) {
 	trail, skipped := c.settings.Trail, ""
 	skip := func(output []byte) {
 		trail.Skip(output)
@@ -96,12 +96,12 @@ func (c *Conn) readStream(cl *call, reply *httpx.Reply, at *position) (decode.Re
 		event, err := events.Next()
 		if err != nil {
 			reply.Close()
-			return decode.Result{}, cut{!errors.Is(err, wire.ErrTooLarge), at.advance(events)}, brokenBody(err, skipped)
+			return lenient.Result{}, cut{!errors.Is(err, wire.ErrTooLarge), at.advance(events)}, brokenBody(err, skipped)
 		}
 		trail.Hear()
 		if event.Name == "endpoint" && (cl.Method() == transport.MethodInitialize || cl.Method() == transport.MethodDiscover) {
 			reply.Close()
-			return decode.Result{}, cut{}, &fault.Fault{Status: reply.StatusCode, Err: transport.ErrSpeaksSSE}
+			return lenient.Result{}, cut{}, &fault.Fault{Status: reply.StatusCode, Err: transport.ErrSpeaksSSE}
 		}
 		messages := event.Messages()
 		c.logReceived(messages)

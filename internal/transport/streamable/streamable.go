@@ -18,9 +18,9 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/mcp-suite/clientmanager/internal/decode"
 	"github.com/mcp-suite/clientmanager/internal/fault"
 	"github.com/mcp-suite/clientmanager/internal/httpx"
+	"github.com/mcp-suite/clientmanager/internal/lenient"
 	"github.com/mcp-suite/clientmanager/internal/secret"
 	"github.com/mcp-suite/clientmanager/internal/transport"
 	"github.com/mcp-suite/clientmanager/internal/wire"
@@ -65,7 +65,7 @@ func Open(origin httpx.Config, settings transport.Settings) *Conn {
 func (c *Conn) SessionID() string { return c.session.Load().id }
 
 // Call implements [transport.Caller].
-func (c *Conn) Call(ctx context.Context, out transport.Outgoing, other transport.Handler) (decode.Result, error) {
+func (c *Conn) Call(ctx context.Context, out transport.Outgoing, other transport.Handler) (lenient.Result, error) {
 	req := out.Message.(*jsonrpc.Request)
 	if c.SessionID() != "" && !out.Attempt.Background {
 		stop := c.standing.openFor(ctx, out.Attempt.Progress != nil)
@@ -81,7 +81,7 @@ func (c *Conn) Call(ctx context.Context, out transport.Outgoing, other transport
 
 	reply, err := c.post(ctx, out, header)
 	if err != nil {
-		return decode.Result{}, err
+		return lenient.Result{}, err
 	}
 	if req.Method == transport.MethodInitialize && reply.OK() {
 		id := reply.Header.Get(httpx.SessionHeader)
@@ -105,7 +105,7 @@ func (c *Conn) Call(ctx context.Context, out transport.Outgoing, other transport
 		f.NotRun, f.RoutedWith = true, http.Header{}
 		maps.Copy(f.RoutedWith, mirrored)
 	}
-	return decode.Result{}, &f
+	return lenient.Result{}, &f
 }
 
 // RoutingHeaders implements [transport.Router].
@@ -187,7 +187,7 @@ func (cl *call) find(messages []jsonrpc.Message) *jsonrpc.Response {
 }
 
 // readAnswer reads and closes the reply to a request.
-func (c *Conn) readAnswer(ctx context.Context, cl *call, reply *httpx.Reply) (decode.Result, error) {
+func (c *Conn) readAnswer(ctx context.Context, cl *call, reply *httpx.Reply) (lenient.Result, error) {
 	if reply.OK() && reply.IsEventStream() {
 		return c.readStreams(ctx, cl, reply)
 	}
@@ -203,7 +203,7 @@ func (c *Conn) readAnswer(ctx context.Context, cl *call, reply *httpx.Reply) (de
 		}
 		body, err := reply.ReadAll(buf, c.settings.MaxMessageBytes)
 		if err != nil {
-			return decode.Result{}, brokenBody(err, reply.Quote(body))
+			return lenient.Result{}, brokenBody(err, reply.Quote(body))
 		}
 		messages := wire.DecodeAll(body)
 		if answer := cl.find(messages); answer != nil && answer.ID.IsValid() {
@@ -213,7 +213,7 @@ func (c *Conn) readAnswer(ctx context.Context, cl *call, reply *httpx.Reply) (de
 		reply.Unread(body)
 	}
 	result, err := reply.Interpret(cl.id, c.SessionID() != "", c.settings.MaxMessageBytes)
-	return decode.Result{JSON: bytes.Clone(result)}, err
+	return lenient.Result{JSON: bytes.Clone(result)}, err
 }
 
 func (c *Conn) logReceived(messages []jsonrpc.Message) {

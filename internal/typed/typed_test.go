@@ -1,4 +1,4 @@
-package shape_test
+package typed_test
 
 import (
 	"encoding/json"
@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/mcp-suite/clientmanager/internal/shape"
+	"github.com/mcp-suite/clientmanager/internal/typed"
 )
 
 func texts(blocks ...string) *mcp.CallToolResult {
@@ -31,7 +31,7 @@ func structured(data string, blocks ...string) *mcp.CallToolResult {
 
 func decodes[Out any](t *testing.T, res *mcp.CallToolResult, want Out) {
 	t.Helper()
-	got, err := shape.Decode[Out](res)
+	got, err := typed.Decode[Out](res)
 	if assert.NoError(t, err) {
 		assert.Equal(t, want, got)
 	}
@@ -39,7 +39,7 @@ func decodes[Out any](t *testing.T, res *mcp.CallToolResult, want Out) {
 
 func refuses[Out any](t *testing.T, res *mcp.CallToolResult) {
 	t.Helper()
-	got, err := shape.Decode[Out](res)
+	got, err := typed.Decode[Out](res)
 	assert.ErrorContains(t, err, "cannot be decoded into "+reflect.TypeFor[Out]().String())
 	assert.Zero(t, got)
 }
@@ -141,18 +141,18 @@ func FuzzDecode(f *testing.F) {
 	f.Add(`{"id":1}`, `"a"`)
 	f.Fuzz(func(t *testing.T, a, b string) {
 		for _, res := range []*mcp.CallToolResult{texts(a), texts(a, b), structured(a, b)} {
-			_, _ = shape.Decode[any](res)
-			_, _ = shape.Decode[[]colour](res)
-			_, _ = shape.Decode[*outcome](res)
-			_, _ = shape.Decode[time.Time](res)
+			_, _ = typed.Decode[any](res)
+			_, _ = typed.Decode[[]colour](res)
+			_, _ = typed.Decode[*outcome](res)
+			_, _ = typed.Decode[time.Time](res)
 		}
 		var want []int
 		if json.Unmarshal([]byte(a), &want) == nil {
-			got, err := shape.Decode[[]int](texts(a))
+			got, err := typed.Decode[[]int](texts(a))
 			require.NoError(t, err)
 			require.Equal(t, want, got)
 		}
-		got, err := shape.Decode[string](texts(a))
+		got, err := typed.Decode[string](texts(a))
 		require.NoError(t, err)
 		require.Equal(t, a, got)
 	})
@@ -161,12 +161,12 @@ func FuzzDecode(f *testing.F) {
 func TestNullArgumentsCountAsNone(t *testing.T) {
 	null := json.RawMessage(" null ")
 	for _, args := range []any{nil, map[string]int(nil), (*sprint)(nil), json.RawMessage(nil), null, &null, new(map[string]int)} {
-		data, err := shape.Arguments(args)
+		data, err := typed.Arguments(args)
 		require.NoError(t, err)
 		assert.Equal(t, "{}", string(data))
 	}
 	for _, args := range []any{[]int(nil), "null", json.RawMessage("[]")} {
-		_, err := shape.Arguments(args)
+		_, err := typed.Arguments(args)
 		assert.ErrorContains(t, err, "must be a JSON object")
 	}
 }

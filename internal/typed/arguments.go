@@ -1,6 +1,6 @@
-// Package shape converts between Go values and a tool's arguments and results.
+// Package typed converts between Go values and a tool's arguments and results.
 // It also describes Go types as encoding/json sees them.
-package shape
+package typed
 
 import (
 	"encoding/json"

@@ -1,4 +1,4 @@
-package decode_test
+package lenient_test
 
 import (
 	"encoding/json"
@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/mcp-suite/clientmanager/internal/decode"
+	"github.com/mcp-suite/clientmanager/internal/lenient"
 	"github.com/mcp-suite/clientmanager/internal/wire"
 )
 
@@ -57,7 +57,7 @@ func TestToolResultIsRepaired(t *testing.T) {
 		image("+/8"):                        image("+/8="),
 		image("-_8="):                       image("+/8="),
 	} {
-		res, repairs, err := decode.Take([]byte(sent), true).Tool(false)
+		res, repairs, err := lenient.Take([]byte(sent), true).Tool(false)
 		require.NoError(t, err, sent)
 		assert.JSONEq(t, want, encode(t, res), sent)
 		assert.NotEmpty(t, repairs, sent)
@@ -76,8 +76,8 @@ func TestToolResultWhoseOnlyContentIsUnreadable(t *testing.T) {
 		`{"resultType":"input_required","requestState":7}`,
 		`"done"`, `[1]`, `7`,
 	} {
-		_, _, err := decode.Take([]byte(sent), true).Tool(true)
-		require.ErrorIs(t, err, decode.ErrUnreadable, sent)
+		_, _, err := lenient.Take([]byte(sent), true).Tool(true)
+		require.ErrorIs(t, err, lenient.ErrUnreadable, sent)
 		assert.ErrorContains(t, err, sent)
 		assert.NotContains(t, err.Error(), "mcp.")
 	}
@@ -92,9 +92,9 @@ func TestToolResultThatIsNotJSON(t *testing.T) {
 		`{"content":[],"isError":tru}`,
 		`{"content":[`, ``,
 	} {
-		_, _, err := decode.Take([]byte(sent), true).Tool(true)
+		_, _, err := lenient.Take([]byte(sent), true).Tool(true)
 		require.ErrorIs(t, err, wire.ErrMalformed)
-		require.NotErrorIs(t, err, decode.ErrUnreadable)
+		require.NotErrorIs(t, err, lenient.ErrUnreadable)
 		assert.ErrorContains(t, err, sent[:min(len(sent), 100)])
 	}
 }
@@ -102,13 +102,13 @@ func TestToolResultThatIsNotJSON(t *testing.T) {
 func TestOnlyInputRequiredAsksForAnotherRound(t *testing.T) {
 	const asking = `"inputRequests":{"a":{"method":"roots/list"}},"requestState":"s"}`
 	for _, start := range []string{`{`, `{"resultType":"complete",`} {
-		res, _, err := decode.Take([]byte(start+`"content":[`+paid+`],`+asking), true).Tool(false)
+		res, _, err := lenient.Take([]byte(start+`"content":[`+paid+`],`+asking), true).Tool(false)
 		require.NoError(t, err)
 		assert.Nil(t, res.InputRequests)
 		assert.Empty(t, res.RequestState)
 		assert.Equal(t, []mcp.Content{&mcp.TextContent{Text: "paid"}}, res.Content)
 	}
-	res, _, err := decode.Take([]byte(`{"resultType":"input_required","_meta":[],"other":1,`+asking), true).Tool(false)
+	res, _, err := lenient.Take([]byte(`{"resultType":"input_required","_meta":[],"other":1,`+asking), true).Tool(false)
 	require.NoError(t, err)
 	assert.True(t, res.NeedsInput())
 	assert.Len(t, res.InputRequests, 1)
@@ -124,7 +124,7 @@ func TestKeepRawAppliesToEverySuccess(t *testing.T) {
 		`{"isError":true,"structuredContent":{"a":1}}`: map[string]any{"a": json.Number("1")},
 	} {
 		buffer := []byte(sent)
-		res, _, err := decode.Take(buffer, true).Tool(true)
+		res, _, err := lenient.Take(buffer, true).Tool(true)
 		require.NoError(t, err)
 		clear(buffer)
 		assert.Equal(t, want, res.StructuredContent, sent)
@@ -135,7 +135,7 @@ func BenchmarkToolResult(b *testing.B) {
 	data := []byte(`{"content":[{"type":"text","text":"{\"sum\":3}"}],"structuredContent":{"sum":3},"isError":false}`)
 	b.ReportAllocs()
 	for b.Loop() {
-		if _, _, err := decode.Take(data, true).Tool(true); err != nil {
+		if _, _, err := lenient.Take(data, true).Tool(true); err != nil {
 			b.Fatal(err)
 		}
 	}

@@ -1,4 +1,4 @@
-package decode_test
+package lenient_test
 
 import (
 	"bytes"
@@ -15,7 +15,7 @@ import (
 	segmentio "github.com/segmentio/encoding/json"
 	"github.com/stretchr/testify/require"
 
-	"github.com/mcp-suite/clientmanager/internal/decode"
+	"github.com/mcp-suite/clientmanager/internal/lenient"
 	"github.com/mcp-suite/clientmanager/internal/wire"
 )
 
@@ -155,7 +155,7 @@ func FuzzAgainstTheSDK(f *testing.F) {
 			require.True(t, len(data) == 0 || errors.Is(err, wire.ErrMalformed), err)
 			return
 		}
-		if err != nil && !errors.Is(err, decode.ErrUnreadable) {
+		if err != nil && !errors.Is(err, lenient.ErrUnreadable) {
 			require.ErrorContains(t, err, "unknown resultType")
 			return
 		}

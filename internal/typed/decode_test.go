@@ -1,4 +1,4 @@
-package shape_test
+package typed_test
 
 import (
 	"encoding/json"
@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/mcp-suite/clientmanager/internal/shape"
+	"github.com/mcp-suite/clientmanager/internal/typed"
 )
 
 // wrapped is a result whose structured content only repeats its text, as those
@@ -133,10 +133,10 @@ func TestDecodeErrorsQuoteTheStartOfTheAnswer(t *testing.T) {
 
 		"`" + strings.Repeat("é", 200) + "...`": texts(strings.Repeat("é", 1<<16)),
 	} {
-		_, err := shape.Decode[sprint](res)
+		_, err := typed.Decode[sprint](res)
 		require.Error(t, err)
 		assert.True(t, strings.HasSuffix(err.Error(), "; the answer was "+want), err)
-		assert.NotErrorIs(t, err, shape.ErrMismatch)
+		assert.NotErrorIs(t, err, typed.ErrMismatch)
 	}
 }
 
@@ -148,13 +148,13 @@ func TestFailureText(t *testing.T) {
 		&mcp.EmbeddedResource{Resource: &mcp.ResourceContents{URI: "log://1", Text: "disk full"}},
 		&mcp.EmbeddedResource{},
 	}
-	assert.Equal(t, "no\nmail", shape.FailureText(structured(`{"code":7}`, "no", "mail")))
-	assert.Equal(t, `{"code":7}`, shape.FailureText(structured(`{"code":7}`, "", "")))
-	assert.Equal(t, `{"code":7}`, shape.FailureText(&mcp.CallToolResult{Content: blocks, StructuredContent: map[string]int{"code": 7}}))
+	assert.Equal(t, "no\nmail", typed.FailureText(structured(`{"code":7}`, "no", "mail")))
+	assert.Equal(t, `{"code":7}`, typed.FailureText(structured(`{"code":7}`, "", "")))
+	assert.Equal(t, `{"code":7}`, typed.FailureText(&mcp.CallToolResult{Content: blocks, StructuredContent: map[string]int{"code": 7}}))
 	assert.Equal(t, "an image (image/png), audio, a link to a resource (file:///log), a resource (log://1) that says `disk full`, a resource",
-		shape.FailureText(&mcp.CallToolResult{Content: blocks}))
+		typed.FailureText(&mcp.CallToolResult{Content: blocks}))
 	for _, res := range []*mcp.CallToolResult{nil, texts(), texts(""), structured("null"), structured("{}")} {
-		assert.Empty(t, shape.FailureText(res))
+		assert.Empty(t, typed.FailureText(res))
 	}
 }
 
@@ -169,7 +169,7 @@ func BenchmarkDecodeOneMebibyte(b *testing.B) {
 
 func benchmarkDecode[Out any](b *testing.B, res *mcp.CallToolResult) {
 	for b.Loop() {
-		_, err := shape.Decode[Out](res)
+		_, err := typed.Decode[Out](res)
 		require.NoError(b, err)
 	}
 }
@@ -185,7 +185,7 @@ func TestDecodeRefusesAFailureThatFillsNothing(t *testing.T) {
 			decodes(t, res, struct{}{})
 		}
 		refuses[[]sprint](t, texts("["+failure+"]"))
-		_, err := shape.Decode[sprint](texts(failure))
+		_, err := typed.Decode[sprint](texts(failure))
 		assert.ErrorContains(t, err, failure)
 	}
 	for _, fine := range []string{`{"error":null}`, `{"error":"","ok":true}`, `{"errors":[],"status":"done"}`, `{"errcode":0}`} {
@@ -216,9 +216,9 @@ func TestEveryDecodingErrorNamesItsField(t *testing.T) {
 		`{"result":{"files":[{"content":"!"}]}}`:              "field files[].content: ",
 		`{"files":[{"count":1},{"count":1.5}]}`:               "field files[].count: ",
 	} {
-		_, err := shape.Decode[listing](texts(answer))
+		_, err := typed.Decode[listing](texts(answer))
 		assert.ErrorContains(t, err, want)
-		_, err = shape.DecodeStrict[listing](structured(answer))
+		_, err = typed.DecodeStrict[listing](structured(answer))
 		assert.ErrorContains(t, err, want)
 	}
 }

@@ -1,4 +1,4 @@
-package shape_test
+package typed_test
 
 import (
 	"encoding/json"
@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/mcp-suite/clientmanager/internal/shape"
+	"github.com/mcp-suite/clientmanager/internal/typed"
 )
 
 func TestFieldsOfReadsOptionsAndEmbedding(t *testing.T) {
@@ -24,14 +24,14 @@ func TestFieldsOfReadsOptionsAndEmbedding(t *testing.T) {
 		Parent *bool `json:"parent,string"`
 	}
 	var got []string
-	for _, f := range shape.FieldsOf(reflect.TypeOf(chain{chain: nil, story: story{}, sprint: nil, colour: ""})) {
+	for _, f := range typed.FieldsOf(reflect.TypeOf(chain{chain: nil, story: story{}, sprint: nil, colour: ""})) {
 		got = append(got, fmt.Sprint(f.Name, " ", f.Optional, f.Quoted))
 	}
 	assert.Equal(t, []string{"size false false", "note true false", "ID true false", "Count false true", "parent true true"}, got)
 }
 
 func TestFieldsIndexPrefersTheExactName(t *testing.T) {
-	fields := shape.FieldsOf(reflect.TypeFor[struct{ Url, URL int }]()) //nolint:revive // the names must differ only in case
+	fields := typed.FieldsOf(reflect.TypeFor[struct{ Url, URL int }]()) //nolint:revive // the names must differ only in case
 	assert.Equal(t, []int{1, 0, -1}, []int{fields.Index("URL"), fields.Index("url"), fields.Index("uri")})
 }
 
@@ -57,7 +57,7 @@ func TestFieldsOfAgreesWithEncodingJSON(t *testing.T) {
 		types = append(types, generated)
 
 		var members []string
-		for _, field := range shape.FieldsOf(generated) {
+		for _, field := range typed.FieldsOf(generated) {
 			value := marshalZero(t, field.Type)
 			if field.Quoted {
 				value = `"` + value + `"`

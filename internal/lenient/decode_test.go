@@ -1,4 +1,4 @@
-package decode_test
+package lenient_test
 
 import (
 	"encoding/json"
@@ -9,16 +9,16 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/mcp-suite/clientmanager/internal/decode"
+	"github.com/mcp-suite/clientmanager/internal/lenient"
 	"github.com/mcp-suite/clientmanager/internal/wire"
 )
 
-// A decoder runs decode.Into for one type.
+// A decoder runs lenient.Decode for one type.
 type decoder func(data []byte) (v any, repairs []string, err error)
 
 func into[T any](data []byte) (any, []string, error) {
 	v := new(T)
-	repairs, err := decode.Into(data, v)
+	repairs, err := lenient.Decode(data, v)
 	return v, repairs, err
 }
 
@@ -83,7 +83,7 @@ func TestWhatHasNoRepairIsUnreadable(t *testing.T) {
 		{prompt, `{"messages":[{"role":"user","content":` + hologram + `}]}`, "messages"},
 	} {
 		_, _, err := test.decode([]byte(test.sent))
-		require.ErrorIs(t, err, decode.ErrUnreadable, test.sent)
+		require.ErrorIs(t, err, lenient.ErrUnreadable, test.sent)
 		assert.EqualError(t, err, "the server's answer cannot be read because of its field "+test.field+": "+test.sent)
 	}
 }
@@ -98,7 +98,7 @@ func TestUnknownResultTypeLeavesTheOutcomeUnknown(t *testing.T) {
 				continue
 			}
 			require.ErrorContains(t, err, "unknown resultType "+kind+": "+sent, name)
-			require.NotErrorIs(t, err, decode.ErrUnreadable, name)
+			require.NotErrorIs(t, err, lenient.ErrUnreadable, name)
 		}
 	}
 	_, _, err := tools([]byte(`{"resultType":"input_required"}`))
@@ -112,7 +112,7 @@ func TestInvalidJSONIsMalformed(t *testing.T) {
 	for _, sent := range []string{`{"tools":[`, `{"ttlMs":NaN}`, strings.Repeat("[", 1_000_000) + strings.Repeat("]", 1_000_000)} {
 		_, _, err := tools([]byte(sent))
 		require.ErrorIs(t, err, wire.ErrMalformed)
-		require.NotErrorIs(t, err, decode.ErrUnreadable)
+		require.NotErrorIs(t, err, lenient.ErrUnreadable)
 		assert.ErrorContains(t, err, sent[:min(len(sent), 100)])
 	}
 }
@@ -120,7 +120,7 @@ func TestInvalidJSONIsMalformed(t *testing.T) {
 func TestEachKindOfRepairIsNamedOnce(t *testing.T) {
 	const items = `{"name":"a","annotations":[]},{"title":7,"name":[1]},`
 	var res mcp.ListToolsResult
-	repairs, err := decode.Into([]byte(`{"tools":[`+strings.Repeat(items, 2000)+`null]}`), &res)
+	repairs, err := lenient.Decode([]byte(`{"tools":[`+strings.Repeat(items, 2000)+`null]}`), &res)
 	require.NoError(t, err)
 	assert.Len(t, res.Tools, 2000)
 	assert.Equal(t, []string{
@@ -132,7 +132,7 @@ func TestEachKindOfRepairIsNamedOnce(t *testing.T) {
 
 func TestKeysAreCaseSensitive(t *testing.T) {
 	var res mcp.ListToolsResult
-	repairs, err := decode.Into(json.RawMessage(`{"Tools":7,"NextCursor":"a"}`), &res)
+	repairs, err := lenient.Decode(json.RawMessage(`{"Tools":7,"NextCursor":"a"}`), &res)
 	require.NoError(t, err)
 	assert.Empty(t, repairs)
 	assert.Zero(t, res)

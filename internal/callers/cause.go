@@ -1,9 +1,9 @@
-// Package cause works out which call made a server send a message, so that the
+// Package callers works out which call made a server send a message, so that the
 // message's handler can act for that call's caller and for nobody else.
 //
 // A message that comes in a call's own reply is that call's. On a stream that calls
 // share, nothing names the call, and the rule is in [Tracker.Of].
-package cause
+package callers
 
 import (
 	"context"

@@ -1,4 +1,4 @@
-package cause
+package callers
 
 import (
 	"container/list"

@@ -1,11 +1,11 @@
-// Package decode turns the results and params that servers send into the SDK's
+// Package lenient turns the results and params that servers send into the SDK's
 // types. What the SDK can decode, it decodes in the same way. Where the SDK would
 // refuse a whole message for one odd field, it repairs or drops that field.
 //
 // Its functions return a description of each kind of repair that they made. A
 // description names a field, and holds no list index and nothing that the server
 // wrote, so the caller can log each one once.
-package decode
+package lenient
 
 import (
 	"bytes"
@@ -23,10 +23,10 @@ import (
 // package, the outcome of the request is unknown.
 var ErrUnreadable = errors.New("the server's answer cannot be read")
 
-// Into decodes a result or the params of a notification into v, which should be
+// Decode decodes a result or the params of a notification into v, which should be
 // zero. Lists have no nil items, and v does not point into data. Empty data, which
 // stands for absent params, leaves v as it is.
-func Into[T any](data []byte, v *T) (repairs []string, err error) {
+func Decode[T any](data []byte, v *T) (repairs []string, err error) {
 	if tool, ok := any(v).(*mcp.CallToolResult); ok {
 		res, repairs, err := Take(data, true).Tool(false)
 		if err == nil {

@@ -1,4 +1,4 @@
-package shape_test
+package typed_test
 
 import (
 	"encoding/json"
@@ -11,12 +11,12 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/mcp-suite/clientmanager/internal/shape"
+	"github.com/mcp-suite/clientmanager/internal/typed"
 )
 
 func passesStrictly[Out any](t *testing.T, res *mcp.CallToolResult) {
 	t.Helper()
-	got, err := shape.DecodeStrict[Out](res)
+	got, err := typed.DecodeStrict[Out](res)
 	if assert.NoError(t, err) {
 		decodes(t, res, got)
 	}
@@ -24,8 +24,8 @@ func passesStrictly[Out any](t *testing.T, res *mcp.CallToolResult) {
 
 func failsStrictly[Out any](t *testing.T, res *mcp.CallToolResult, reason string) {
 	t.Helper()
-	got, err := shape.DecodeStrict[Out](res)
-	assert.ErrorIs(t, err, shape.ErrMismatch)
+	got, err := typed.DecodeStrict[Out](res)
+	assert.ErrorIs(t, err, typed.ErrMismatch)
 	assert.ErrorContains(t, err, ": "+reason+"; the answer was ")
 	assert.Zero(t, got)
 }
@@ -76,8 +76,8 @@ func TestStrictAcceptsWhatIsOptionalOrExtra(t *testing.T) {
 }
 
 func TestStrictCountsAWrongTypeAsAMismatch(t *testing.T) {
-	_, err := shape.DecodeStrict[story](texts(`{"size":"large"}`))
-	assert.ErrorIs(t, err, shape.ErrMismatch)
+	_, err := typed.DecodeStrict[story](texts(`{"size":"large"}`))
+	assert.ErrorIs(t, err, typed.ErrMismatch)
 	var typeErr *json.UnmarshalTypeError
 	require.ErrorAs(t, err, &typeErr)
 	assert.Equal(t, "size", typeErr.Field)
@@ -85,7 +85,7 @@ func TestStrictCountsAWrongTypeAsAMismatch(t *testing.T) {
 
 func TestStrictBoundsItsReport(t *testing.T) {
 	deep := strings.Repeat(`{"next":`, 5000) + "null" + strings.Repeat("}", 5000)
-	_, err := shape.DecodeStrict[board](texts(deep))
+	_, err := typed.DecodeStrict[board](texts(deep))
 	require.ErrorContains(t, err, ", and more;")
 	assert.Equal(t, 100, strings.Count(err.Error(), "is absent"))
 }
@@ -104,16 +104,16 @@ func FuzzDecodeStrict(f *testing.F) {
 }
 
 func agreesWithDecode[Out any](t *testing.T, res *mcp.CallToolResult) {
-	got, err := shape.DecodeStrict[Out](res)
+	got, err := typed.DecodeStrict[Out](res)
 	if err != nil {
-		require.ErrorIs(t, err, shape.ErrMismatch)
+		require.ErrorIs(t, err, typed.ErrMismatch)
 		return
 	}
 	decodes(t, res, got)
 }
 
 func ExamplePath() {
-	var top *shape.Path
+	var top *typed.Path
 	fmt.Println(top.Field("stories").Elements().Field("labels").Values().Field("a.b\n"))
 	// Output: stories[].labels.*."a.b\n"
 }

@@ -1,4 +1,4 @@
-package decode
+package lenient
 
 import (
 	"encoding/base64"
