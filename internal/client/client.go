@@ -172,9 +172,10 @@ func (c *Client) establish(session *mcp.ClientSession) {
 
 // nameStep adds to the failure of a handshake the step at which it happened.
 func (c *Client) nameStep(err error) error {
+	const trouble = fault.Temporary | fault.Credentials
 	f := fault.Of(err)
 	switch {
-	case c.discoverErr != nil && fault.Of(c.discoverErr).IsTrouble() && !f.IsTrouble():
+	case c.discoverErr != nil && fault.Of(c.discoverErr).MayBeDueTo(trouble) && !f.MayBeDueTo(trouble):
 		// The SDK went on to initialize, which a stateless server was bound to refuse.
 		f = fault.Of(c.discoverErr)
 		return f.Reworded("the handshake failed at %s: %w", transport.MethodDiscover, f.Err)
@@ -189,7 +190,7 @@ func (c *Client) nameStep(err error) error {
 // MissedDiscover reports whether the handshake turned to initialize only because
 // server/discover met trouble that may pass.
 func (c *Client) MissedDiscover() bool {
-	return c.discoverErr != nil && fault.Of(c.discoverErr).MayPass()
+	return c.discoverErr != nil && fault.Of(c.discoverErr).IsDueTo(fault.Temporary)
 }
 
 // Version returns the protocol version that was agreed.

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
-	"net/http"
 	"slices"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -96,8 +95,7 @@ func collect[Page mcp.Result, Item any](ctx context.Context, c *Client, a *trans
 
 // refusesCursor tells a server that objects to a cursor from one that is in trouble.
 func refusesCursor(f *fault.Fault) bool {
-	objects := f.Kind == fault.Answered || f.Status/100 == 4 && !f.IsTemporary() && !f.RefusesCredentials()
-	return !f.BlamesSession && (objects || f.Status == http.StatusInternalServerError)
+	return !f.BlamesSession && (f.Kind == fault.Answered || f.MayBeDueTo(fault.BadRequest))
 }
 
 func markEmptyCursor(page mcp.Result, data []byte) {

@@ -99,7 +99,7 @@ func (c *Client) handshakeRequest(ctx context.Context, method string, params mcp
 			return nil, ctx.Err()
 		case err == nil || a.Method != transport.MethodDiscover:
 			return res, err
-		case try == tries || !f.MayPass() || f.Kind == fault.Unreachable || f.RetryAfter > 0:
+		case try == tries || !f.IsDueTo(fault.Temporary) || f.Kind == fault.Unreachable || f.RetryAfter > 0:
 			c.discoverErr = err
 			return nil, err
 		}

@@ -71,7 +71,7 @@ func (r *refusal) Unwrap() error { return ErrCannotWatch }
 // refusalIn tells a server that will not subscribe from one that is in trouble, for
 // which it returns nil.
 func refusalIn(f *fault.Fault) *refusal {
-	if f.Kind != fault.Answered || f.BlamesSession || f.IsTrouble() || f.Status >= http.StatusInternalServerError {
+	if f.Kind != fault.Answered || f.BlamesSession || f.MayBeDueTo(fault.Temporary|fault.Credentials) || f.Status >= http.StatusInternalServerError {
 		return nil
 	}
 	return &refusal{"it refuses the subscription: " + f.Error(), errors.Is(f, errInternal)}

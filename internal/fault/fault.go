@@ -104,39 +104,10 @@ func (f *Fault) Is(target error) bool {
 // EndsSession reports whether no further request can use the session.
 func (f *Fault) EndsSession() bool { return f.Kind == Closed || f.Kind == Lost || f.Kind == Flooded }
 
-// RefusesCredentials reports whether the server objected to who is asking.
-func (f *Fault) RefusesCredentials() bool {
-	return f.Status == http.StatusUnauthorized || f.Status == http.StatusForbidden || f.Status == http.StatusProxyAuthRequired
-}
-
-// MayBeAboutHeaders reports whether other credentials might have done better. Some
-// servers answer 500 to a token that they cannot verify.
-func (f *Fault) MayBeAboutHeaders() bool {
-	return f.RefusesCredentials() || f.Status == http.StatusInternalServerError
-}
-
-// IsTemporary reports whether the same request may well succeed in a moment.
-func (f *Fault) IsTemporary() bool {
-	switch f.Status {
-	case 0:
-		return f.Kind == Dropped || f.Kind == Unreachable
-	case http.StatusRequestTimeout, http.StatusConflict, http.StatusTooEarly, http.StatusTooManyRequests:
-		return true
-	}
-	return f.Status/100 == 5 && f.Status != http.StatusNotImplemented
-}
-
-// MayPass is IsTemporary for a request that the server may not know. Some servers
-// answer every such request with 500.
-func (f *Fault) MayPass() bool { return f.IsTemporary() && f.Status != http.StatusInternalServerError }
-
-// IsTrouble reports whether a request failed for another reason than what it asked for.
-func (f *Fault) IsTrouble() bool { return f.IsTemporary() || f.RefusesCredentials() }
-
 // IsVerdict reports whether the server answered the request with a JSON-RPC error that is
 // about the request itself, and not about the session, the credentials or passing trouble.
 func (f *Fault) IsVerdict() bool {
-	return f.Kind == Answered && f.RPCError != nil && !f.BlamesSession && !f.RefusesCredentials() && !f.MayPass()
+	return f.Kind == Answered && f.RPCError != nil && !f.BlamesSession && !f.IsDueTo(Credentials|Temporary)
 }
 
 // HasRefusalCode reports whether the server answered with one of the JSON-RPC errors that

@@ -112,7 +112,7 @@ func (h *Handshake) fallBack(ctx context.Context, refusal error, patience time.D
 		return c, nil
 	}
 	opened := h.Link() != nil && h.Link() != refused
-	if f := fault.Of(err); opened || f.RefusesCredentials() {
+	if f := fault.Of(err); opened || f.IsDueTo(fault.Credentials) {
 		return nil, f.Reworded("%s; then over SSE: %w", refusal.Error(), f.Err)
 	}
 	return nil, refusal
@@ -125,7 +125,7 @@ func (h *Handshake) upgrade(ctx context.Context, c *client.Client, patience time
 	if err == nil {
 		return c, nil
 	}
-	h.provisional = fault.Of(err).MayPass()
+	h.provisional = fault.Of(err).IsDueTo(fault.Temporary)
 	return h.once(ctx, h.Open, transport.InitializeVersion, noLimit)
 }
 
@@ -160,7 +160,7 @@ func (h *Handshake) negotiate(ctx context.Context, open Opener) (*client.Client,
 		if otherErr == nil {
 			return c, nil
 		}
-		if f := fault.Of(otherErr); f.IsTrouble() {
+		if f := fault.Of(otherErr); f.MayBeDueTo(fault.Temporary | fault.Credentials) {
 			return nil, f.Reworded("%s; then %w", refusal.Error(), f.Err)
 		} else if !isRefusal(f) {
 			err = refusal.Reworded("%w; then %s", refusal.Err, f.Error())
@@ -176,7 +176,7 @@ func patienceAfter(start time.Time) time.Duration { return 2*time.Since(start) +
 // isRefusal reports whether the server objected to the handshake itself.
 func isRefusal(f *fault.Fault) bool {
 	objects := f.Kind == fault.Answered || f.RPCError != nil && f.Status/100 != 5 || f.Status/100 == 4
-	return objects && !f.RefusesCredentials() && f.Status != http.StatusRequestTimeout && f.Status != http.StatusTooManyRequests
+	return objects && !f.IsDueTo(fault.Personal) && f.Status != http.StatusRequestTimeout
 }
 
 // otherVersions lists the versions to try after a refusal of the one asked for: the

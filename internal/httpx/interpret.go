@@ -8,7 +8,6 @@ import (
 	"io"
 	"net/http"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -20,21 +19,7 @@ import (
 	"github.com/mcp-suite/clientmanager/internal/wire"
 )
 
-const (
-	examinedBytes      = 4 << 10 // of a body that is not an answer
-	statusClientClosed = 499     // nginx's, which some gateways pass on
-)
-
-// refusedBeforeProcessing lists the statuses that prove that a request did not run.
-// Any other may have come from a gateway after the tool had started, as 408 does.
-var refusedBeforeProcessing = []int{
-	http.StatusBadRequest, http.StatusUnauthorized, http.StatusPaymentRequired, http.StatusForbidden,
-	http.StatusNotFound, http.StatusMethodNotAllowed, http.StatusNotAcceptable, http.StatusProxyAuthRequired,
-	http.StatusGone, http.StatusLengthRequired, http.StatusPreconditionFailed, http.StatusRequestEntityTooLarge,
-	http.StatusRequestURITooLong, http.StatusUnsupportedMediaType, http.StatusExpectationFailed,
-	http.StatusMisdirectedRequest, http.StatusTooEarly, http.StatusUpgradeRequired, http.StatusPreconditionRequired,
-	http.StatusTooManyRequests, http.StatusRequestHeaderFieldsTooLarge,
-}
+const examinedBytes = 4 << 10 // of a body that is not an answer
 
 // mentionsSession only lets a refused call be resent at once. A server that words
 // its refusal otherwise is healed by the pool's health check.
@@ -150,12 +135,9 @@ func (r *Reply) describe(body []byte) *fault.Fault {
 	if quote := r.Quote(body); quote != "" {
 		text += ": " + quote
 	}
-	f := &fault.Fault{Status: r.StatusCode, NotRun: slices.Contains(refusedBeforeProcessing, r.StatusCode), Err: errors.New(text)}
-	if header := r.Header.Get("Retry-After"); header != "" {
-		f.RetryAfter = retryAfter(header)
-	} else if r.StatusCode >= statusClientClosed || r.StatusCode == http.StatusRequestTimeout {
-		f.Kind = fault.Dropped
-	}
+	pause := r.Header.Get("Retry-After")
+	f := fault.OfStatus(r.StatusCode, pause != "", errors.New(text))
+	f.RetryAfter = retryAfter(pause)
 	return f
 }
 

@@ -103,7 +103,7 @@ func (r *recovery) compare(answersPings bool) verdict {
 	}
 
 	switch {
-	case isOutage(err):
+	case isPassingTrouble(err):
 	case isSilence(r.cause) && r.askBriefly(test, start) == nil, !isSilence(r.cause) && r.ask(s, test) == nil:
 		return keep
 	case err == nil:
@@ -122,7 +122,10 @@ func (r *recovery) compare(answersPings bool) verdict {
 // isSilence reports whether a request timed out while the session answered nothing else.
 func isSilence(err error) bool { return isTimeout(err) && fault.Of(err).Silent }
 
-func isOutage(err error) bool { return fault.Of(err).IsTemporary() || isTimeout(err) }
+// isPassingTrouble reports whether a request failed for a reason that says nothing about its session.
+func isPassingTrouble(err error) bool {
+	return fault.Of(err).MayBeDueTo(fault.Temporary) || isTimeout(err)
+}
 
 // reach returns the error of the server's first reply to a ping, or to a listing if the ping
 // takes long. The other request is left to be answered.

@@ -1,7 +1,6 @@
 package pool
 
 import (
-	"net/http"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -42,7 +41,7 @@ func (s *Session) recordLocked(l *lease, f *fault.Fault) {
 	if l.isPing && !f.Cancelled && !f.BlamesSession {
 		s.showFailureLocked(f)
 	}
-	if f.IsTemporary() && !f.Cancelled && !s.target.isPersonal(f) {
+	if f.MayBeDueTo(fault.Temporary) && !f.Cancelled && !s.target.isPersonal(f) {
 		s.followUpLocked(l.credentials)
 	}
 	switch {
@@ -58,7 +57,7 @@ func (s *Session) recordLocked(l *lease, f *fault.Fault) {
 	case !f.Cancelled && !s.target.IsLocal:
 		s.failures++
 		// Many users may fail once each. The one who makes the count looks into it.
-		isLastStraw := f.IsTemporary() && !s.target.isPersonal(f) && p.outage.add(s.identity) && p.outage.identities == identitiesUntilDown
+		isLastStraw := f.MayBeDueTo(fault.Temporary) && !s.target.isPersonal(f) && p.outage.add(s.identity) && p.outage.identities == identitiesUntilDown
 		if s.failures >= failuresUntilCheck || isLastStraw {
 			s.promptCheckLocked(l, f)
 		}
@@ -88,7 +87,7 @@ func (s *Session) followUpLocked(credentials Credentials) {
 		}
 		p.mu.Lock()
 		defer p.unlock()
-		if p.isFollowingUp = false; err != nil && isOutage(err) && isUnknownLocked() {
+		if p.isFollowingUp = false; err != nil && isPassingTrouble(err) && isUnknownLocked() {
 			s.showFailureLocked(asFailedAttempt(err))
 		}
 	})
@@ -128,7 +127,7 @@ func (s *Session) failLocked(with Credentials, f *fault.Fault, conclusive bool) 
 	switch {
 	case t.concernsEverybody(f):
 		p.breaker.fail(now, f, conclusive, maxPause)
-	case f.RefusesCredentials(): // the identity's next call may have better ones
+	case f.IsDueTo(fault.Credentials): // the identity's next call may have better ones
 	default:
 		// Each identity counts once against a server that works for nobody.
 		if !t.isPersonal(f) {
@@ -173,7 +172,7 @@ func (t *Target) concernsEverybody(f *fault.Fault) bool {
 
 // isPersonal reports whether a failure is about who met it, and not about the server.
 func (t *Target) isPersonal(f *fault.Fault) bool {
-	return t.HasIdentities && (f.RefusesCredentials() || f.Status == http.StatusTooManyRequests)
+	return t.HasIdentities && f.IsDueTo(fault.Personal)
 }
 
 // refusalLocked returns why a call must fail at once, or nil.

@@ -84,7 +84,7 @@ func (s *Session) applyVerdictLocked(v verdict) {
 	case s.failures > 0: // or else a call has worked meanwhile, which says more
 		f := asFailedAttempt(err)
 		s.failLocked(s.recovery.credentials, f, true)
-		nextTokenMayWork := s.target.HasIdentities && f.RefusesCredentials()
+		nextTokenMayWork := s.target.HasIdentities && f.IsDueTo(fault.Credentials)
 		if s.target.Policy.MaxBackoff >= 0 && !nextTokenMayWork {
 			s.setStateLocked(failing)
 		}
@@ -158,7 +158,7 @@ func (r *recovery) renew() verdict {
 	switch {
 	case err == nil:
 		return replaceBy(next)
-	case !isOutage(err) && r.askBriefly(r.session.listRequest(), time.Now()) == nil:
+	case !isPassingTrouble(err) && r.askBriefly(r.session.listRequest(), time.Now()) == nil:
 		// Some servers grant one session in their whole life, and the words may have come from one tool.
 		return keep
 	}

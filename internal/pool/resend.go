@@ -42,7 +42,7 @@ func (r *resends) shouldResend(f *fault.Fault, mayHaveRun bool) bool {
 	case !mayHaveRun && f.TokenRenewed && !r.tokenRenewed:
 		// The refusal looked like an answer, but turned out to be none.
 		r.tokenRenewed = true
-	case mayHaveRun && r.idempotent && (lostTheAnswer(f) || f.TokenRenewed || r.later && f.MayPass()) && r.lostAnswer == nil:
+	case mayHaveRun && r.idempotent && (lostTheAnswer(f) || f.TokenRenewed || r.later && f.IsDueTo(fault.Temporary)) && r.lostAnswer == nil:
 		// The call may have run, and the caller has said that twice is harmless.
 		r.lostAnswer = f
 	default:

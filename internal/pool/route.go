@@ -66,7 +66,7 @@ func (x *Exchange) judge(rt *route, f *fault.Fault) (isStranded bool) {
 	if s.target.IsLocal || s.target.ConnectsOnce || p.removed != nil { // a new session would be with a new server, or with none
 		return isOver
 	}
-	mayStillWork := !isOver && !f.BlamesSession && (f.MayPass() || f.IsVerdict() || f.Cancelled)
+	mayStillWork := !isOver && !f.BlamesSession && (f.IsDueTo(fault.Temporary) || f.IsVerdict() || f.Cancelled)
 	if s.state != ready && s.state != failing && !mayStillWork {
 		x.gone.Store(s)
 	}

@@ -52,7 +52,7 @@ type Credentials struct {
 // mayDoBetterThan reports whether c may succeed where other credentials of the same
 // identity met failure.
 func (c Credentials) mayDoBetterThan(other Credentials, failure error) bool {
-	aboutHeaders := fault.Of(failure).MayBeAboutHeaders()
+	aboutHeaders := fault.Of(failure).MayBeDueTo(fault.Credentials)
 	return !maps.Equal(c.Env, other.Env) || aboutHeaders && !maps.EqualFunc(c.Header, other.Header, slices.Equal)
 }
 

@@ -105,7 +105,7 @@ func (a *Adapter) respond(ctx context.Context, resp *jsonrpc.Response) {
 	var pacer wait.Pacer
 	out := Outgoing{Message: resp, Header: header, Caller: why.Caller()}
 	err := a.link.Send(ctx, out)
-	for err != nil && fault.Of(err).MayPass() && wait.Sleep(ctx, max(pacer.Next(0), fault.Of(err).RetryAfter)) {
+	for err != nil && fault.Of(err).IsDueTo(fault.Temporary) && wait.Sleep(ctx, max(pacer.Next(0), fault.Of(err).RetryAfter)) {
 		err = a.link.Send(ctx, out)
 	}
 	if err != nil {

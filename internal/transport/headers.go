@@ -45,7 +45,7 @@ func (h *LatestHeaders) settle(sent sentHeader, err error) {
 	if (err == nil || gotPastAuthorization(fault.Of(err))) && sent.request > h.accepted.request {
 		h.accepted = sent
 	}
-	refused := err != nil && fault.Of(err).MayBeAboutHeaders()
+	refused := err != nil && fault.Of(err).MayBeDueTo(fault.Credentials)
 	if refused && sent.request == h.newest.request || h.accepted.request > h.newest.request {
 		h.newest = h.accepted
 	}
@@ -55,5 +55,5 @@ func (h *LatestHeaders) settle(sent sentHeader, err error) {
 // and was not about the credentials.
 func gotPastAuthorization(f *fault.Fault) bool {
 	replied := f.Kind == fault.Answered || f.Status >= http.StatusBadRequest
-	return replied && !f.MayBeAboutHeaders() && f.Status != http.StatusTooManyRequests && f.Status < http.StatusBadGateway
+	return replied && !f.MayBeDueTo(fault.Personal) && f.Status < http.StatusBadGateway
 }

@@ -134,7 +134,7 @@ func (c *Conn) resume(ctx context.Context, cl *call, at *position) (*httpx.Reply
 		f := fault.Of(failure)
 		if newer := c.newerHeader(ctx, cl, f); newer != nil && failures < maxFailedResumes {
 			cl.Header = newer
-		} else if !f.IsTemporary() || failures >= maxFailedResumes && time.Since(start) >= maxFailingTime {
+		} else if !f.MayBeDueTo(fault.Temporary) || failures >= maxFailedResumes && time.Since(start) >= maxFailingTime {
 			resumeErr := fault.New(fault.Dropped, "the reply was cut off, and resuming it failed: %w", f.Err)
 			resumeErr.BlamesSession = f.BlamesSession
 			return nil, resumeErr
@@ -146,7 +146,7 @@ func (c *Conn) resume(ctx context.Context, cl *call, at *position) (*httpx.Reply
 
 // newerHeader is nil for a request of the library's own, whose context names no user.
 func (c *Conn) newerHeader(ctx context.Context, cl *call, failure error) http.Header {
-	if cl.Attempt.Background || cl.Attempt.Header == nil || !fault.Of(failure).RefusesCredentials() {
+	if cl.Attempt.Background || cl.Attempt.Header == nil || !fault.Of(failure).IsDueTo(fault.Credentials) {
 		return nil
 	}
 	return c.settings.NewerHeader(ctx, cl.Header)

@@ -250,8 +250,8 @@ func (s *standingStream) noteFailure(f *fault.Fault) {
 	s.conn.settings.Log.Debug("cannot open the standing stream of an MCP server", "error", f)
 	s.pause = s.at.pause(f)
 	switch {
-	case f.IsTemporary() || f.Status == 0 || f.Status == http.StatusUnauthorized:
-	case f.RefusesCredentials() && s.conn.settings.Headers.Last() != nil: // the identity's next ones may do
+	case f.MayBeDueTo(fault.Temporary) || f.Status == 0 || f.Status == http.StatusUnauthorized:
+	case f.IsDueTo(fault.Credentials) && s.conn.settings.Headers.Last() != nil: // the identity's next ones may do
 	case s.at.lastID != "":
 		s.at.lastID = "" // perhaps the server cannot replay from there
 	case !s.worked:
