@@ -180,7 +180,7 @@ func (s *story) play(t *testing.T, newTwin func(*stage) twin) (seen map[string]s
 			if s.has(watches) {
 				watching.Go(func() { client.watch(ctx, user, func(text string) { st.record.set("page of "+user, text) }) })
 			}
-			time.Sleep(time.Second)
+			time.Sleep(10 * time.Second) // until the watches have subscribed, which may be behind a slow list
 		}
 		for i, step := range s.steps {
 			time.Sleep(step.pause)
