@@ -14,6 +14,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcp-suite/clientmanager/internal/fault"
+	"github.com/mcp-suite/clientmanager/internal/pool"
 	"github.com/mcp-suite/clientmanager/internal/transport"
 )
 
@@ -64,7 +65,7 @@ func (m *Manager) chain(interceptors []Interceptor) Invoker {
 		}
 		try := call{tries: new(tries)}
 		if c, ok := ctx.Value(callKey{}).(*call); ok {
-			try = call{Call: c.Again(), tries: c.tries, hops: c.hops}
+			try = call{Call: pool.Call{Options: c.Options}, tries: c.tries, hops: c.hops}
 		}
 		res, err := m.invoke(ctx, &own, &try)
 		if try.MayHaveRun() {

@@ -9,7 +9,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/mcp-suite/clientmanager/internal/client"
+	"github.com/mcp-suite/clientmanager/internal/subscription"
 	"github.com/mcp-suite/clientmanager/internal/transport"
 )
 
@@ -26,7 +26,7 @@ import (
 // then an error that says so, and ends.
 func (m *Manager) WatchResource(ctx context.Context, server, uri string) iter.Seq2[*mcp.ReadResourceResult, error] {
 	req := &Request{Server: server, Method: transport.MethodSubscribe, Name: uri}
-	return watch(ctx, m, req, client.Topic{URI: uri}, func(ctx context.Context) (*mcp.ReadResourceResult, error) {
+	return watch(ctx, m, req, subscription.Topic{URI: uri}, func(ctx context.Context) (*mcp.ReadResourceResult, error) {
 		return m.ReadResource(ctx, server, uri, skipCache)
 	})
 }
@@ -36,14 +36,14 @@ func (m *Manager) WatchResource(ctx context.Context, server, uri string) iter.Se
 // list again whenever the session is replaced.
 func (m *Manager) WatchTools(ctx context.Context, server string) iter.Seq2[[]*mcp.Tool, error] {
 	req := &Request{Server: server, Method: transport.MethodListTools}
-	return watch(ctx, m, req, client.Topic{IsTools: true}, func(ctx context.Context) ([]*mcp.Tool, error) {
+	return watch(ctx, m, req, subscription.Topic{IsTools: true}, func(ctx context.Context) ([]*mcp.Tool, error) {
 		return m.ListTools(ctx, server, skipCache)
 	})
 }
 
 // watch subscribes before it reads, so that no change can fall between the two.
 // req names the watch in errors.
-func watch[T any](ctx context.Context, m *Manager, req *Request, topic client.Topic, read func(context.Context) (T, error)) iter.Seq2[T, error] {
+func watch[T any](ctx context.Context, m *Manager, req *Request, topic subscription.Topic, read func(context.Context) (T, error)) iter.Seq2[T, error] {
 	return func(yield func(T, error) bool) {
 		var none T
 		sessions, err := m.beginCall(req.Server)

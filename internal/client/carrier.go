@@ -13,12 +13,13 @@ import (
 
 	"github.com/mcp-suite/clientmanager/internal/fault"
 	"github.com/mcp-suite/clientmanager/internal/lenient"
+	"github.com/mcp-suite/clientmanager/internal/listing"
 	"github.com/mcp-suite/clientmanager/internal/task"
 	"github.com/mcp-suite/clientmanager/internal/transport"
 )
 
 // A carrier moves messages between the SDK's session and the server. Nearly always
-// it is the Link. Only a connection that is [transport.Opaque] is left to the SDK.
+// it is the Link. The exception is in dialed.go.
 type carrier interface {
 	// Connect returns the connection for the SDK's session.
 	mcp.Transport
@@ -26,18 +27,13 @@ type carrier interface {
 	startReceiving() mcp.MethodHandler
 	// establish is told that the handshake has succeeded.
 	establish(*mcp.ClientSession)
-	// roundTrip sends one request and decodes its result.
-	roundTrip(context.Context, *transport.Attempt, mcp.Params) (mcp.Result, error)
+	// roundTrip sends one request and decodes its result. It returns the result's JSON too, if it has that.
+	roundTrip(context.Context, *transport.Request, mcp.Params) (mcp.Result, json.RawMessage, error)
 	notify(ctx context.Context, method string, params mcp.Params) error
 	// letsSDKResend reports whether the SDK may send a tool call again after failure.
 	letsSDKResend(failure error) bool
-}
-
-func (c *Client) newCarrier() carrier {
-	if opaque, ok := c.Link.Conn.(transport.Opaque); ok {
-		return sdkCarrier{c, opaque}
-	}
-	return linkCarrier{c}
+	// knowsTaskHandles reports whether roundTrip can return a *task.Handle.
+	knowsTaskHandles() bool
 }
 
 type linkCarrier struct{ c *Client }
@@ -45,6 +41,7 @@ type linkCarrier struct{ c *Client }
 func (l linkCarrier) Connect(context.Context) (mcp.Connection, error) { return l.c.adapter, nil }
 func (linkCarrier) establish(*mcp.ClientSession)                      {}
 func (linkCarrier) letsSDKResend(error) bool                          { return false }
+func (linkCarrier) knowsTaskHandles() bool                            { return true }
 
 func (l linkCarrier) startReceiving() mcp.MethodHandler {
 	l.c.Link.Serve(l.c)
@@ -57,65 +54,57 @@ func (l linkCarrier) startReceiving() mcp.MethodHandler {
 	}
 }
 
-func (l linkCarrier) roundTrip(ctx context.Context, a *transport.Attempt, params mcp.Params) (mcp.Result, error) {
-	c, read := l.c, resultReaders[a.Method]
+func (l linkCarrier) roundTrip(ctx context.Context, r *transport.Request, params mcp.Params) (_ mcp.Result, _ json.RawMessage, err error) {
+	c, read := l.c, resultReaders[r.Method]
 	if read == nil { // only the SDK can decode the result, because its type is unexported or a user's
-		res, err := c.sendBySDK(ctx, a, params)
-		return res, c.explainSDKError(a, err)
+		res, err := c.sendBySDK(ctx, r, params)
+		return res, nil, c.explainSDKError(r, err)
 	}
-	var data fetched
+	var result lenient.Result
+	var place listing.Place
 	if c.stateless.Load() {
-		data = c.cache.lookup(a, params)
+		result.JSON, place = c.cache.Lookup(r.Method, params, r.SkipCache)
 	}
-	if data.result.JSON == nil {
-		var err error
-		if data.result, err = l.fetch(ctx, a, params); err != nil {
-			if cursor := cursorOf(params); cursor != nil && *cursor != "" && *cursor != emptyCursor && refusesCursor(fault.Of(err)) {
-				c.cache.clear(func(key cacheKey) bool { return key.method == a.Method }) // or its pages would lead here again
-			}
-			return nil, err
+	if result.JSON == nil {
+		if result, err = l.fetch(ctx, r, params); err != nil {
+			c.cache.NoteFailure(r.Method, params, err)
+			return nil, nil, err
 		}
 	}
-	if a.Method == transport.MethodCallTool {
+	if r.Method == transport.MethodCallTool {
 		_, askedForTask := params.(task.ToolCall)
-		if handle := task.HandleIn(data.result.JSON, askedForTask); handle != nil {
-			return handle, nil
+		if handle := task.HandleIn(result.JSON, askedForTask); handle != nil {
+			return handle, nil, nil
 		}
 	}
-	res, repairs, err := read(data.result, a.KeepRaw)
-	if err = c.reportDecoding(a.Method, repairs, err); err != nil {
-		return nil, err
+	res, repairs, err := read(result, r.KeepRaw)
+	if err = c.reportDecoding(r.Method, repairs, err); err != nil {
+		return nil, nil, err
 	}
-	c.cache.store(data, res)
-	a.Received += len(data.result.JSON)
-	if a.OnPage != nil {
-		a.OnPage(data.result.JSON)
-	}
-	if a.AllPages {
-		markEmptyCursor(res, data.result.JSON)
-	}
-	return res, nil
+	c.cache.Store(place, result.JSON, res)
+	return res, result.JSON, nil
 }
 
-func (l linkCarrier) fetch(ctx context.Context, a *transport.Attempt, params mcp.Params) (lenient.Result, error) {
+func (l linkCarrier) fetch(ctx context.Context, r *transport.Request, params mcp.Params) (lenient.Result, error) {
 	link := l.c.Link
-	number := a.Number
+	number := r.Number
 	if number == 0 {
 		number = link.NextNumber()
 	}
-	out, err := newRequest(a, number, params)
+	out, err := newMessage(r, number, params)
 	if err != nil {
-		a.MarkSent()
-		a.MarkFailed(err)
+		r.Attempt.MarkSent()
+		r.Attempt.MarkFailed(err)
 		return lenient.Result{}, err
 	}
 	result, err := link.Call(ctx, out)
 	if err == nil {
 		return result, nil
 	}
-	f := fault.Of(err)
-	if router, ok := link.Conn.(transport.Router); ok && f.RoutedWith != nil {
-		f.HeadersLearned = l.learnHeaders(ctx, router, out, f.RoutedWith) // in place, since a has f too
+	f := *fault.Of(err)
+	if router, ok := link.Conn.(transport.Router); ok && f.RoutedWith != nil && l.learnHeaders(ctx, router, out, f.RoutedWith) {
+		f.HeadersLearned, err = true, &f
+		r.Attempt.ReplaceFailure(err)
 	}
 	return result, err
 }
@@ -125,10 +114,17 @@ func (l linkCarrier) fetch(ctx context.Context, a *transport.Attempt, params mcp
 func (l linkCarrier) learnHeaders(ctx context.Context, router transport.Router, out transport.Outgoing, sent http.Header) bool {
 	differ := func() bool { return !maps.EqualFunc(sent, router.RoutingHeaders(out), slices.Equal) }
 	if !differ() {
-		listing := &transport.Attempt{Header: out.Header, HasDeadline: out.Attempt.HasDeadline, AllPages: true, SkipCache: true}
-		_, _ = l.c.Send(ctx, listing, new(mcp.ListToolsParams))
+		options := transport.Options{SkipCache: true, HasDeadline: out.Request.HasDeadline}
+		_, _ = l.c.Send(ctx, &transport.Request{Options: options, Header: out.Header, Inner: allPages(l)}, new(mcp.ListToolsParams))
 	}
 	return differ()
+}
+
+// allPages is the [transport.Inner] of a listing that belongs to no call.
+type allPages struct{ c *Client }
+
+func (a allPages) Run(ctx context.Context, r *transport.Request, params mcp.Params) (mcp.Result, error) {
+	return a.c.ListAll(ctx, r, params, nil)
 }
 
 func (l linkCarrier) notify(ctx context.Context, method string, params mcp.Params) error {
@@ -142,104 +138,13 @@ func (l linkCarrier) notify(ctx context.Context, method string, params mcp.Param
 	return l.c.Link.Send(ctx, transport.Outgoing{Message: &jsonrpc.Request{Method: method, Params: encoded}})
 }
 
-type sdkCarrier struct {
-	c      *Client
-	opaque transport.Opaque
+func (c *Client) sendBySDK(ctx context.Context, r *transport.Request, params mcp.Params) (mcp.Result, error) {
+	return c.sendNext(c.Link.WithRequest(ctx, r), r.Method, &mcp.ClientRequest[mcp.Params]{Session: c.sdk.Load(), Params: params})
 }
 
-func (s sdkCarrier) Connect(context.Context) (mcp.Connection, error) { return s.opaque.Unwrap(), nil }
-
-// Only the SDK can mend the headers that a server finds wrong.
-func (sdkCarrier) letsSDKResend(failure error) bool {
-	return errors.Is(failure, errHeaderMismatch) && !fault.Of(failure).Begun
-}
-
-func (s sdkCarrier) establish(session *mcp.ClientSession) {
-	s.c.Link.Go(func() {
-		_ = session.Wait()
-		s.c.Link.End(s.opaque.Interpret(mcp.ErrConnectionClosed))
-	})
-}
-
-func (s sdkCarrier) startReceiving() mcp.MethodHandler {
-	return func(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
-		trail := s.c.Link.Trail
-		trail.Hear()
-		s.logRequest(trail.LogReceived, method, req.GetParams())
-		if req.GetID().IsValid() {
-			res, err := s.c.serve(ctx, s.c.Calls.Of(), nil, method, req)
-			s.logAnswer(trail.LogSent, res, err)
-			return res, err
-		}
-		// A notification may have waited in the SDK's queue, so its call is not known.
-		if acknowledged, ok := req.GetParams().(*mcp.SubscriptionsAcknowledgedParams); ok && acknowledged != nil {
-			// The ID that it names is one of the SDK's, and none of ours.
-			s.c.subscriptions.acknowledge(&mcp.SubscriptionsAcknowledgedParams{Notifications: acknowledged.Notifications})
-		} else if notificationReaders[method] != nil {
-			params, _ := json.Marshal(req.GetParams()) // they were decoded from JSON
-			s.c.observe(method, params)
-		}
-		return s.c.handle(ctx, method, req)
-	}
-}
-
-func (s sdkCarrier) roundTrip(ctx context.Context, a *transport.Attempt, params mcp.Params) (mcp.Result, error) {
-	a.MarkSent()
-	if err := s.c.Link.Refusal(ctx); err != nil {
-		a.MarkFailed(err)
-		return nil, err
-	}
-	s.logRequest(s.c.Link.Trail.LogSent, a.Method, params)
-	res, err := s.c.sendBySDK(ctx, a, params)
-	if ctx.Err() == nil {
-		s.logAnswer(s.c.Link.Trail.LogReceived, res, err)
-		s.c.Link.Trail.Answered()
-		if err != nil {
-			a.MarkFailed(s.interpret(err))
-		}
-	}
-	return res, s.c.explainSDKError(a, err)
-}
-
-func (s sdkCarrier) notify(ctx context.Context, method string, params mcp.Params) error {
-	s.logRequest(s.c.Link.Trail.LogSent, method, params)
-	if _, err := s.c.sendBySDK(ctx, &transport.Attempt{Method: method}, params); err != nil {
-		return s.interpret(err)
-	}
-	return nil
-}
-
-// logRequest and logAnswer rebuild messages for the wire log, since only the SDK sees
-// the real ones, and knows their IDs.
-func (s sdkCarrier) logRequest(log func(jsonrpc.Message), method string, params mcp.Params) {
-	if s.c.Link.Trail.LogsMessages() {
-		encoded, _ := encodeParams(params) // the SDK reports a failure
-		log(&jsonrpc.Request{Method: method, Params: encoded})
-	}
-}
-
-func (s sdkCarrier) logAnswer(log func(jsonrpc.Message), res mcp.Result, err error) {
-	if s.c.Link.Trail.LogsMessages() {
-		encoded, _ := json.Marshal(res) // as above
-		log(&jsonrpc.Response{Result: encoded, Error: err})
-	}
-}
-
-func (s sdkCarrier) interpret(err error) error {
-	err = s.opaque.Interpret(err)
-	if fault.Of(err).EndsSession() {
-		s.c.Link.End(err)
-	}
-	return err
-}
-
-func (c *Client) sendBySDK(ctx context.Context, a *transport.Attempt, params mcp.Params) (mcp.Result, error) {
-	return c.sendNext(c.Link.WithAttempt(ctx, a), a.Method, &mcp.ClientRequest[mcp.Params]{Session: c.sdk.Load(), Params: params})
-}
-
-// explainSDKError returns what err, from sendBySDK, means for a's request.
-func (c *Client) explainSDKError(a *transport.Attempt, err error) error {
-	_, failure := a.Latest()
+// explainSDKError returns what err, from sendBySDK, means for r.
+func (c *Client) explainSDKError(r *transport.Request, err error) error {
+	_, failure := r.Attempt.Latest()
 	switch {
 	case err == nil:
 		return nil

@@ -1,4 +1,4 @@
-// Package client runs the SDK's client session over a transport's Link.
+// Package client is the bridge between the SDK's client session and a transport's Link.
 //
 // The SDK makes the handshake, gives users their *mcp.ClientSession and calls
 // their handlers. This package sits below it, as its innermost middleware, and
@@ -9,7 +9,7 @@ package client
 import (
 	"context"
 	"errors"
-	"fmt"
+	"maps"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -18,8 +18,10 @@ import (
 
 	"github.com/mcp-suite/clientmanager/internal/callers"
 	"github.com/mcp-suite/clientmanager/internal/fault"
+	"github.com/mcp-suite/clientmanager/internal/listing"
 	"github.com/mcp-suite/clientmanager/internal/progress"
 	"github.com/mcp-suite/clientmanager/internal/queue"
+	"github.com/mcp-suite/clientmanager/internal/subscription"
 	"github.com/mcp-suite/clientmanager/internal/transport"
 	"github.com/mcp-suite/clientmanager/internal/wait"
 )
@@ -36,7 +38,7 @@ type Config struct {
 	OneUser   bool               // all the session's calls are made for the same user
 
 	// Direct makes a request that a user has made on the session itself, and so comes
-	// with no Attempt.
+	// with no Request.
 	Direct func(ctx context.Context, c *Client, method string, params mcp.Params) (mcp.Result, error)
 
 	// LogLevel returns what SetLogLevel was last given for the identity, on any session.
@@ -46,9 +48,10 @@ type Config struct {
 
 // A Client is one session that has made its handshake.
 type Client struct {
-	Session *mcp.ClientSession
-	Link    *transport.Link
-	Calls   callers.Tracker
+	Session       *mcp.ClientSession
+	Link          *transport.Link
+	Calls         callers.Tracker
+	Subscriptions *subscription.Set
 
 	config      Config
 	adapter     *transport.Adapter
@@ -65,14 +68,12 @@ type Client struct {
 	discoverErr error    // why the handshake's server/discover failed
 	meta        mcp.Meta // what each request repeats on the stateless protocol
 
-	inMiddleware      sync.Map      // the Attempt of each mcp.Request that is inside a user's middleware
-	sentWithoutRecord atomic.Uint64 // tool calls that were sent without the Attempt of a call
+	inMiddleware      sync.Map      // the Request of each mcp.Request that is inside a user's middleware
+	sentWithoutRecord atomic.Uint64 // tool calls that were sent without the Request of a call
 
 	notifications *queue.Queue[notification]
-	cache         cache
+	cache         listing.Cache
 	tasks         taskOffer
-	subscriptions subscriptions
-	listens       sync.WaitGroup
 
 	mu       sync.Mutex
 	progress map[string]*progress.Callback // by token
@@ -83,10 +84,11 @@ type Client struct {
 func Connect(ctx context.Context, link *transport.Link, config Config) (*Client, error) {
 	c := &Client{Link: link, config: config, Calls: callers.Tracker{OneUser: config.OneUser}}
 	// The requests that handlers make belong to the session's identity, and to no call.
-	ctx = c.Link.WithAttempt(ctx, new(transport.Attempt))
+	ctx = c.Link.WithRequest(ctx, new(transport.Request))
 	c.ctx, c.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	c.adapter = transport.NewAdapter(link, c.repairResult)
 	c.notifications = queue.New(1, maxNotificationBytes, c.dispatch)
+	c.Subscriptions = subscription.NewSet(c.ctx, c, link)
 	c.carrier = c.newCarrier()
 
 	// The SDK's Connect can outlast ctx, because after a failure it waits for its
@@ -196,6 +198,15 @@ func (c *Client) MissedDiscover() bool {
 // Version returns the protocol version that was agreed.
 func (c *Client) Version() string { return c.Session.InitializeResult().ProtocolVersion }
 
+// IsStateless reports whether that version is of the protocol without sessions.
+func (c *Client) IsStateless() bool { return c.stateless.Load() }
+
+// Meta returns the _meta that each request repeats on the stateless protocol.
+func (c *Client) Meta() mcp.Meta { return c.meta }
+
+// ForgetCached empties the session's cache.
+func (c *Client) ForgetCached() { c.cache.ForgetMethods("") }
+
 // Capabilities returns what the server said that it offers. It is never nil.
 func (c *Client) Capabilities() *mcp.ServerCapabilities {
 	if offered := c.Session.InitializeResult().Capabilities; offered != nil {
@@ -226,109 +237,8 @@ func (c *Client) RunsUserCode() bool {
 	return HasHandlers(c.config.Options) || c.config.Configure != nil
 }
 
-// Send makes the request that params stand for, and records in a what became of it.
-func (c *Client) Send(ctx context.Context, a *transport.Attempt, params mcp.Params) (mcp.Result, error) {
-	if a.Progress != nil {
-		defer c.RouteProgress(a.Progress)()
-	}
-	mark, sentWithoutRecord := c.Link.Trail.Mark(), c.sentWithoutRecord.Load()
-	res, err := c.callSDK(c.Link.WithAttempt(ctx, a), a, params)
-	if c.config.Configure != nil && c.sentWithoutRecord.Load() != sentWithoutRecord {
-		a.MarkSent() // the user's middleware may have sent this very call without its record
-	}
-	switch {
-	case err == nil:
-		if a.Progress != nil && c.Link.SendsProgressApart() {
-			a.Progress.AwaitStragglers(ctx)
-		}
-		return res, nil
-	case ctx.Err() != nil && a.Call.AwaitsAnswer():
-		return nil, fault.New(fault.Other, "%w: the server had asked a question, and its handler had not answered", fault.Interrupted(ctx))
-	case ctx.Err() != nil && !fault.Of(err).Begun: // even over an error from the server, which may answer the cancellation
-		return nil, c.Link.Interrupted(ctx, mark)
-	}
-	return nil, fault.Of(err)
-}
-
-// callSDK calls the session's method for params, which leads through the user's
-// middleware to send.
-func (c *Client) callSDK(ctx context.Context, a *transport.Attempt, params mcp.Params) (mcp.Result, error) {
-	cs := c.Session
-	switch params := params.(type) {
-	case *mcp.CallToolParams:
-		a.Method = transport.MethodCallTool
-		return cs.CallTool(ctx, params)
-	case *mcp.ListToolsParams:
-		a.Method = transport.MethodListTools
-		res, err := cs.ListTools(ctx, params)
-		if err == nil && c.stateless.Load() {
-			res = copyTools(res)
-		}
-		return res, err
-	case *mcp.ReadResourceParams:
-		a.Method = transport.MethodReadResource
-		res, err := cs.ReadResource(ctx, params)
-		if err == nil && a.TTL != 0 {
-			res.TTLMs = a.TTL
-		}
-		return res, err
-	case *mcp.ListResourcesParams:
-		a.Method = transport.MethodListResources
-		return cs.ListResources(ctx, params)
-	case *mcp.ListResourceTemplatesParams:
-		a.Method = transport.MethodListResourceTemplates
-		return cs.ListResourceTemplates(ctx, params)
-	case *mcp.ListPromptsParams:
-		a.Method = transport.MethodListPrompts
-		return cs.ListPrompts(ctx, params)
-	case *mcp.GetPromptParams:
-		a.Method = transport.MethodGetPrompt
-		return cs.GetPrompt(ctx, params)
-	case *mcp.CompleteParams:
-		a.Method = transport.MethodComplete
-		return cs.Complete(ctx, params)
-	case *mcp.SubscribeParams:
-		a.Method = transport.MethodSubscribe
-		return nil, cs.Subscribe(ctx, params)
-	case *mcp.UnsubscribeParams:
-		a.Method = transport.MethodUnsubscribe
-		return nil, cs.Unsubscribe(ctx, params)
-	case *mcp.SetLoggingLevelParams: //nolint:staticcheck // logging is deprecated, and still works
-		return nil, cs.SetLoggingLevel(ctx, params) //nolint:staticcheck // as above
-	case *mcp.PingParams:
-		return new(mcp.ResultBase), c.ping(ctx, a, params)
-	}
-	err := fault.NotRun(fmt.Errorf("cannot send a %T", params))
-	a.MarkSent()
-	a.MarkFailed(err)
-	return nil, err
-}
-
-// ping makes the smallest round trip that the protocol has. A server that does
-// not know the method has made the round trip all the same.
-//
-// The stateless protocol has no ping, so a user's is server/discover. A check sends
-// the old method all the same, since servers take server/discover for a new client.
-func (c *Client) ping(ctx context.Context, a *transport.Attempt, params *mcp.PingParams) (err error) {
-	a.Method = transport.MethodPing
-	switch {
-	case !c.stateless.Load():
-		err = c.Session.Ping(ctx, params)
-	case a.Background:
-		_, err = c.carrier.roundTrip(ctx, a, &mcp.PingParams{Meta: c.meta})
-	default:
-		a.Method = transport.MethodDiscover
-		_, err = c.Session.Discover(ctx, &mcp.DiscoverParams{Meta: params.Meta})
-		return err
-	}
-	if errors.Is(err, errUnknownMethod) && fault.Of(err).Kind == fault.Answered {
-		return nil
-	}
-	return err
-}
-
-// warnOnce logs a kind of trouble the first time that the session meets it.
-func (c *Client) warnOnce(message, detail string) {
+// WarnOnce logs a kind of trouble the first time that the session meets it.
+func (c *Client) WarnOnce(message, detail string) {
 	const maxWarnings = 64
 	c.mu.Lock()
 	isNew := !c.warned[message+detail] && len(c.warned) < maxWarnings
@@ -346,7 +256,6 @@ func (c *Client) warnOnce(message, detail string) {
 
 // Close ends the session, and waits for the user's handlers. It leaves the Link open.
 func (c *Client) Close() {
-	c.subscriptions.close()
 	_ = c.adapter.Close() // which cancels the handlers of the server's requests
 	ctx, cancel := wait.WithLimit(context.Background(), lastNotificationsTime)
 	defer cancel()
@@ -356,5 +265,43 @@ func (c *Client) Close() {
 		_ = c.Session.Close()
 	}
 	c.notifications.Close(nil)
-	c.listens.Wait()
+	c.Subscriptions.Close()
+}
+
+// handshakeRequest makes a request of the handshake. The SDK turns to initialize
+// whatever happens to server/discover, so trouble that may pass gets a few tries first.
+func (c *Client) handshakeRequest(ctx context.Context, method string, params mcp.Params) (mcp.Result, error) {
+	const tries = 3
+	r := &transport.Request{Method: method}
+	_, r.HasDeadline = ctx.Deadline()
+	if c.discoverErr != nil && fault.Of(c.discoverErr).RetryAfter > 0 {
+		return nil, fault.NotRun(errors.New("the server has asked for a pause"))
+	}
+	var pacer wait.Pacer
+	for try := 1; ; try++ {
+		res, err := c.Request(ctx, r, params)
+		switch f := fault.Of(err); {
+		case err != nil && ctx.Err() != nil:
+			return nil, ctx.Err()
+		case err == nil || r.Method != transport.MethodDiscover:
+			return res, err
+		case try == tries || !f.IsDueTo(fault.Temporary) || f.Kind == fault.Unreachable || f.RetryAfter > 0:
+			c.discoverErr = err
+			return nil, err
+		}
+		wait.Sleep(ctx, pacer.Next(0))
+	}
+}
+
+func (c *Client) noteStep(ctx context.Context, method string, req mcp.Request) {
+	c.sdk.Store(req.GetSession().(*mcp.ClientSession))
+	if ctx.Err() == nil { // the SDK goes on to initialize even if time ran out on server/discover
+		c.Link.SetStep(method)
+	}
+	switch method {
+	case transport.MethodDiscover:
+		c.meta = maps.Clone(req.GetParams().GetMeta())
+	case transport.MethodInitialize:
+		c.Link.SetVersion("")
+	}
 }

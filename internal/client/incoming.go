@@ -12,9 +12,9 @@ import (
 	"github.com/mcp-suite/clientmanager/internal/callers"
 	"github.com/mcp-suite/clientmanager/internal/lenient"
 	"github.com/mcp-suite/clientmanager/internal/progress"
+	"github.com/mcp-suite/clientmanager/internal/subscription"
 	"github.com/mcp-suite/clientmanager/internal/task"
 	"github.com/mcp-suite/clientmanager/internal/transport"
-	"github.com/mcp-suite/clientmanager/internal/wait"
 )
 
 const (
@@ -42,7 +42,7 @@ type notification struct {
 //
 // Notifications go around the SDK's connection, whose queue has no bound, and in
 // which a slow handler would hold up the server's pings.
-func (c *Client) HandleMessage(msg *jsonrpc.Request, from *transport.Attempt) {
+func (c *Client) HandleMessage(msg *jsonrpc.Request, from *transport.Request) {
 	switch {
 	case msg.IsCall():
 		why, header := c.causeOf(from)
@@ -50,7 +50,7 @@ func (c *Client) HandleMessage(msg *jsonrpc.Request, from *transport.Attempt) {
 			why, header = callers.Own(owner), nil // its first token may be hours old
 		}
 		if !c.adapter.Serve(msg, why, header) {
-			c.warnOnce("refused requests from an MCP server", "too many are waiting for their handlers")
+			c.WarnOnce("refused requests from an MCP server", "too many are waiting for their handlers")
 		}
 	case msg.Method == transport.MethodCancelled:
 		c.handleCancelled(msg)
@@ -66,7 +66,7 @@ func (c *Client) HandleMessage(msg *jsonrpc.Request, from *transport.Attempt) {
 
 // causeOf returns the cause of a message that has just arrived, and the headers for
 // whatever is sent because of it. from is as for HandleMessage.
-func (c *Client) causeOf(from *transport.Attempt) (callers.Cause, http.Header) {
+func (c *Client) causeOf(from *transport.Request) (callers.Cause, http.Header) {
 	if from == nil {
 		why := c.Calls.Of()
 		return why, why.Header()
@@ -87,14 +87,14 @@ func (c *Client) serve(ctx context.Context, why callers.Cause, header http.Heade
 // forHandler returns a context in which a handler's own requests on the session carry
 // header, and are not taken for those of the call that the handler serves.
 func (c *Client) forHandler(ctx context.Context, header http.Header) context.Context {
-	return c.Link.WithAttempt(ctx, &transport.Attempt{Header: header})
+	return c.Link.WithRequest(ctx, &transport.Request{Header: header})
 }
 
 // HandleGap implements [transport.Handler].
-func (c *Client) HandleGap() { c.subscriptions.eachWatch(func(w *Watch) { wait.Signal(w.Changed) }) }
+func (c *Client) HandleGap() { c.Subscriptions.SignalGap() }
 
 // HandleDoubt implements [transport.Handler].
-func (c *Client) HandleDoubt() { c.subscriptions.eachWatch(func(w *Watch) { wait.Signal(w.Doubted) }) }
+func (c *Client) HandleDoubt() { c.Subscriptions.SignalDoubt() }
 
 func (c *Client) handleCancelled(msg *jsonrpc.Request) {
 	var params mcp.CancelledParams
@@ -103,7 +103,7 @@ func (c *Client) handleCancelled(msg *jsonrpc.Request) {
 	}
 	if id, err := jsonrpc.MakeID(params.RequestID); err == nil {
 		c.adapter.Cancel(id, msg)
-		c.subscriptions.endListen(id) // so does a stateless server end one over stdio
+		c.Subscriptions.EndListen(id) // so does a stateless server end one over stdio
 	}
 }
 
@@ -117,33 +117,23 @@ func (c *Client) observe(method string, data json.RawMessage) {
 			c.deliverProgress(&params, len(data))
 		}
 	case methodToolsChanged, methodPromptsChanged, methodResourcesChanged:
-		family := strings.Split(method, "/")[1]
-		c.cache.clear(func(key cacheKey) bool { return strings.HasPrefix(key.method, family) })
+		c.cache.ForgetMethods(strings.Split(method, "/")[1])
 		if method == methodToolsChanged {
 			c.ForgetTaskSupport()
-			c.subscriptions.signal(Topic{IsTools: true}, nil)
+			c.Subscriptions.SignalTools()
 		}
 	case methodResourceUpdated:
 		var params mcp.ResourceUpdatedNotificationParams
 		if _, err := lenient.Decode(data, &params); err == nil {
-			c.cache.clear(func(key cacheKey) bool { return isWithin(params.URI, key.name) })
-			c.subscriptions.signalResource(params.URI)
+			c.cache.ForgetResources(func(uri string) bool { return subscription.IsWithin(params.URI, uri) })
+			c.Subscriptions.SignalResource(params.URI)
 		}
 	case methodAcknowledged:
 		var params mcp.SubscriptionsAcknowledgedParams
 		if _, err := lenient.Decode(data, &params); err == nil {
-			c.subscriptions.acknowledge(&params)
+			c.Subscriptions.Acknowledge(&params)
 		}
 	}
-}
-
-const uriSeparators = "/?#"
-
-// isWithin reports whether uri is the resource parent, or a part of it. A server
-// may name the part that changed.
-func isWithin(uri, parent string) bool {
-	rest, ok := strings.CutPrefix(uri, strings.TrimSuffix(parent, "/"))
-	return ok && (rest == "" || strings.ContainsAny(rest[:1], uriSeparators))
 }
 
 // RouteProgress sends the notifications with the callback's token to it, until stop is called.
@@ -167,11 +157,11 @@ func (c *Client) deliverProgress(params *mcp.ProgressNotificationParams, size in
 	callback := c.progress[token]
 	c.mu.Unlock()
 	if callback != nil && callback.Push(params, size) {
-		c.warnOnce("dropped notifications from an MCP server", "a progress callback is too slow for them")
+		c.WarnOnce("dropped notifications from an MCP server", "a progress callback is too slow for them")
 	}
 }
 
-func (c *Client) enqueue(n notification, from *transport.Attempt) {
+func (c *Client) enqueue(n notification, from *transport.Request) {
 	if !c.RunsUserCode() {
 		return
 	}
@@ -182,7 +172,7 @@ func (c *Client) enqueue(n notification, from *transport.Attempt) {
 		n.ctx = c.forHandler(why.Values(n.ctx), header)
 	}
 	if expendable && c.notifications.Size() > maxNotificationBytes/2 || c.notifications.Push(n, size) {
-		c.warnOnce("dropped notifications from an MCP server", "they come faster than the handlers take them")
+		c.WarnOnce("dropped notifications from an MCP server", "they come faster than the handlers take them")
 	}
 }
 

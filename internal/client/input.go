@@ -20,19 +20,6 @@ func (c *Client) LeavesInputToCaller() bool {
 	return o != nil && o.MultiRoundTrip != nil && o.MultiRoundTrip.Disabled
 }
 
-// InputNeeded reports whether a result asks for another round, and what it asks.
-func InputNeeded(res mcp.Result) (questions mcp.InputRequestMap, state string, needed bool) {
-	switch res := res.(type) {
-	case *mcp.CallToolResult:
-		return res.InputRequests, res.RequestState, res.NeedsInput()
-	case *mcp.ReadResourceResult:
-		return res.InputRequests, res.RequestState, res.NeedsInput()
-	case *mcp.GetPromptResult:
-		return res.InputRequests, res.RequestState, res.NeedsInput()
-	}
-	return nil, "", false
-}
-
 // Answer puts questions to the user's handlers. Their own requests on the session carry header.
 func (c *Client) Answer(ctx context.Context, header http.Header, questions mcp.InputRequestMap) (mcp.InputResponseMap, error) {
 	var mu sync.Mutex

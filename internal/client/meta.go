@@ -97,8 +97,8 @@ func (c *Client) restoreLevel(ctx context.Context) {
 	if level == "" || c.stateless.Load() {
 		return
 	}
-	a := &transport.Attempt{Method: methodSetLevel, Background: true, HasDeadline: true}
-	if _, err := c.Send(ctx, a, &mcp.SetLoggingLevelParams{Level: level}); err != nil {
+	r := &transport.Request{Options: transport.Options{Background: true, HasDeadline: true}, Method: methodSetLevel}
+	if _, err := c.Send(ctx, r, &mcp.SetLoggingLevelParams{Level: level}); err != nil {
 		c.Link.Log.Warn("cannot set the log level of an MCP server again", "error", err)
 	}
 }

@@ -66,7 +66,7 @@ func connect(t *testing.T, version string, failure error) *payments {
 		Info: &mcp.Implementation{Name: "test"}, Version: version,
 		LogLevel: func() mcp.LoggingLevel { return "" }, //nolint:staticcheck // logging is deprecated, and still works
 		Direct: func(ctx context.Context, c *client.Client, method string, params mcp.Params) (mcp.Result, error) {
-			return c.Request(ctx, &transport.Attempt{Method: method}, params)
+			return c.Request(ctx, &transport.Request{Method: method}, params)
 		},
 	})
 	require.NoError(t, err)
@@ -78,13 +78,13 @@ func connect(t *testing.T, version string, failure error) *payments {
 	return p
 }
 
-// payTwice does what an SDK would that repeats tool calls: it sends two under one Attempt.
-func (p *payments) payTwice(ctx context.Context) (a *transport.Attempt, first, second error) {
-	a = &transport.Attempt{Method: transport.MethodCallTool}
-	ctx = p.Link.WithAttempt(ctx, a)
+// payTwice does what an SDK would that repeats tool calls: it sends two under one Request.
+func (p *payments) payTwice(ctx context.Context) (r *transport.Request, first, second error) {
+	r = &transport.Request{Method: transport.MethodCallTool}
+	ctx = p.Link.WithRequest(ctx, r)
 	_, first = p.Session.CallTool(ctx, &mcp.CallToolParams{Name: "pay"})
 	_, second = p.Session.CallTool(ctx, &mcp.CallToolParams{Name: "pay"})
-	return a, first, second
+	return r, first, second
 }
 
 func TestToolCallThatRanCannotBeRepeatedFromAbove(t *testing.T) {
@@ -92,14 +92,14 @@ func TestToolCallThatRanCannotBeRepeatedFromAbove(t *testing.T) {
 		for _, failure := range []error{nil, &jsonrpc.Error{Code: 7, Message: "card declined"}} {
 			synctest.Test(t, func(t *testing.T) {
 				p := connect(t, version, failure)
-				a, first, second := p.payTwice(t.Context())
+				r, first, second := p.payTwice(t.Context())
 				assert.ErrorIs(t, first, failure)
 				assert.Error(t, second)
 				if failure != nil {
 					assert.ErrorIs(t, second, failure, "the caller still learns of the first failure")
 				}
 				assert.EqualValues(t, 1, p.runs.Load())
-				assert.True(t, a.MayHaveRun())
+				assert.True(t, r.Attempt.MayHaveRun())
 			})
 		}
 	}
@@ -109,18 +109,18 @@ func TestEvenARefusedToolCallIsLeftForThePoolToResend(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := connect(t, transport.InitializeVersion, nil)
 		p.conn.refusals.Store(1)
-		a, first, second := p.payTwice(t.Context())
+		r, first, second := p.payTwice(t.Context())
 		assert.ErrorContains(t, first, "refused")
 		assert.ErrorContains(t, second, "refused")
 		assert.Zero(t, p.runs.Load())
-		assert.False(t, a.MayHaveRun())
+		assert.False(t, r.Attempt.MayHaveRun())
 	})
 }
 
 func TestToolThatPassesOnAHeaderMismatchRunsOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := connect(t, transport.StatelessVersion, &jsonrpc.Error{Code: mcp.CodeHeaderMismatch, Message: "from a neighbour"})
-		_, err := p.Send(t.Context(), new(transport.Attempt), &mcp.CallToolParams{Name: "pay"})
+		_, err := p.Send(t.Context(), new(transport.Request), &mcp.CallToolParams{Name: "pay"})
 		assert.ErrorContains(t, err, "from a neighbour")
 		assert.EqualValues(t, 1, p.runs.Load())
 	})

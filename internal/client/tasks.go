@@ -4,15 +4,12 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"net/http"
-	"sync"
-	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcp-suite/clientmanager/internal/callers"
-	"github.com/mcp-suite/clientmanager/internal/fault"
+	"github.com/mcp-suite/clientmanager/internal/listing"
 	"github.com/mcp-suite/clientmanager/internal/task"
 	"github.com/mcp-suite/clientmanager/internal/transport"
 	"github.com/mcp-suite/clientmanager/internal/wait"
@@ -25,16 +22,13 @@ type taskOffer struct {
 	// capabilities declare the extension. They are nil unless the server has it.
 	capabilities map[string]any
 	// perTool is set if the server has the tasks of 2025-11-25, where each tool says whether it takes part.
-	perTool bool
-
-	mu      sync.Mutex
-	listing *TaskListing // nil if the tools have changed since the latest
+	perTool  bool
+	listings listing.TaskListings
 }
 
 func (c *Client) noteTaskExtension() {
 	_, offered := c.Capabilities().Extensions[task.Extension]
-	_, isOpaque := c.carrier.(sdkCarrier) // the SDK would take a handle for an empty result
-	if offered && c.stateless.Load() && !c.LeavesInputToCaller() && !isOpaque {
+	if offered && c.stateless.Load() && !c.LeavesInputToCaller() && c.carrier.knowsTaskHandles() {
 		c.tasks.capabilities = task.Declare(c.meta[mcp.MetaKeyClientCapabilities])
 	}
 }
@@ -54,73 +48,23 @@ func (c *Client) HasTasks() bool { return c.tasks.perTool || c.tasks.capabilitie
 // HasTasksPerTool reports whether the server has the tasks of 2025-11-25.
 func (c *Client) HasTasksPerTool() bool { return c.tasks.perTool }
 
-// A TaskListing finds out which tools can be called as tasks. All of a session's calls share it.
-type TaskListing struct {
-	Started time.Time
-	Done    chan struct{}
-
-	// These are set before Done is closed.
-	byTool  map[string]task.Support
-	err     error
-	pacer   wait.Pacer
-	retryAt time.Time
-}
-
-// Support returns what the listing says of a tool, which is nothing until it is done.
-func (l *TaskListing) Support(tool string) task.Support {
-	if !wait.IsClosed(l.Done) {
-		return ""
-	}
-	return l.byTool[tool]
-}
-
-// ListTaskSupport returns the latest listing. If there is none, or it has failed a while
-// ago, it starts one for the call that has ctx and header, which may end before it does.
-func (c *Client) ListTaskSupport(ctx context.Context, header http.Header) *TaskListing {
-	c.tasks.mu.Lock()
-	defer c.tasks.mu.Unlock()
-	last := c.tasks.listing
-	if last != nil && (!wait.IsClosed(last.Done) || last.err == nil || time.Now().Before(last.retryAt)) {
-		return last
-	}
-	l := &TaskListing{Started: time.Now(), Done: make(chan struct{})}
-	if last != nil {
-		l.pacer = last.pacer
-		if errors.Is(last.err, context.DeadlineExceeded) {
-			l.Started = last.Started // calls have waited for it long enough
+// ListTaskSupport returns the latest listing of which tools can be tasks. It may start one for
+// the call that has ctx and header, which may end before the listing does.
+func (c *Client) ListTaskSupport(ctx context.Context, header http.Header) *listing.TaskListing {
+	return c.tasks.listings.Latest(c.Link.Go, func(onPage func(json.RawMessage)) error {
+		ctx, cancel := wait.WithLimit(callers.WithValues(c.ctx, ctx), c.Link.ConnectTimeout)
+		defer cancel()
+		r := &transport.Request{Method: transport.MethodListTools, Header: header}
+		r.HasDeadline = c.Link.ConnectTimeout >= 0
+		if _, err := c.ListAll(ctx, r, new(mcp.ListToolsParams), onPage); err != nil {
+			return cmp.Or(ctx.Err(), err)
 		}
-	}
-	c.tasks.listing = l
-	c.Link.Go(func() {
-		defer close(l.Done)
-		if l.byTool, l.err = c.readTaskSupport(callers.WithValues(c.ctx, ctx), header); l.err != nil {
-			l.retryAt = time.Now().Add(l.pacer.Next(fault.Of(l.err).RetryAfter))
-		}
+		return nil
 	})
-	return l
-}
-
-// readTaskSupport returns what it has read, even with an error.
-func (c *Client) readTaskSupport(ctx context.Context, header http.Header) (map[string]task.Support, error) {
-	ctx, cancel := wait.WithLimit(ctx, c.Link.ConnectTimeout)
-	defer cancel()
-	byTool := map[string]task.Support{}
-	listing := &transport.Attempt{
-		Method: transport.MethodListTools, Header: header, HasDeadline: c.Link.ConnectTimeout >= 0, AllPages: true,
-		OnPage: func(page json.RawMessage) { task.ReadSupport(page, byTool) },
-	}
-	if _, err := c.Request(ctx, listing, new(mcp.ListToolsParams)); err != nil {
-		return byTool, cmp.Or(ctx.Err(), err)
-	}
-	return byTool, nil
 }
 
 // ForgetTaskSupport makes the next call list the tools again.
-func (c *Client) ForgetTaskSupport() {
-	c.tasks.mu.Lock()
-	defer c.tasks.mu.Unlock()
-	c.tasks.listing = nil
-}
+func (c *Client) ForgetTaskSupport() { c.tasks.listings.Forget() }
 
 // withoutTaskTag calls handle with a question that does not name its task, and names the
 // task in the answer. The handler may pass the question on to a client that knows of no task.

@@ -84,17 +84,17 @@ func ampleLifetime(ctx context.Context, x *pool.Exchange) time.Duration {
 
 // supportOf returns whether a tool can be called as a task, if that is known in good time.
 func supportOf(ctx context.Context, x *pool.Exchange, tool string) task.Support {
-	listing := x.Client().ListTaskSupport(ctx, x.Header())
-	if !wait.IsClosed(listing.Done) {
-		patience := time.Until(listing.Started.Add(listingTime))
+	tools := x.Client().ListTaskSupport(ctx, x.Header())
+	if !wait.IsClosed(tools.Done) {
+		patience := time.Until(tools.Started.Add(listingTime))
 		if x.Call.AsTask {
 			patience = time.Minute
 		}
 		ctx, cancel := context.WithTimeout(ctx, wait.AtMostHalf(ctx, x.Call.Timer().AtMostAThird(patience)))
 		defer cancel()
-		wait.ForClose(ctx, listing.Done)
+		wait.ForClose(ctx, tools.Done)
 	}
-	return listing.Support(tool)
+	return tools.Support(tool)
 }
 
 // speaksOfTasks reports whether a tool call has failed as if it should have asked for a

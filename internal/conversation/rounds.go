@@ -6,7 +6,6 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/mcp-suite/clientmanager/internal/client"
 	"github.com/mcp-suite/clientmanager/internal/fault"
 	"github.com/mcp-suite/clientmanager/internal/pool"
 	"github.com/mcp-suite/clientmanager/internal/task"
@@ -35,12 +34,12 @@ func makeRounds(ctx context.Context, x *pool.Exchange, params mcp.Params) (mcp.R
 			x.Begin()
 			return followTask(ctx, x, params, handle)
 		}
-		questions, state, needed := client.InputNeeded(res)
+		questions, state, needed := inputNeeded(res)
 		if !needed || x.Client().LeavesInputToCaller() {
 			return res, nil
 		}
 		x.Begin()
-		pause, mayGoOn := count.next(len(questions) > 0, state != "", x.HasDeadline())
+		pause, mayGoOn := count.next(len(questions) > 0, state != "", x.Call.HasDeadline)
 		if !mayGoOn {
 			return nil, fault.New(fault.Other, "the server still asks for another round after %d", count.all)
 		}
@@ -107,4 +106,17 @@ func withAnswers(params mcp.Params, answers mcp.InputResponseMap, state string) 
 		return &next
 	}
 	return params
+}
+
+// inputNeeded reports whether a result asks for another round, and what it asks.
+func inputNeeded(res mcp.Result) (questions mcp.InputRequestMap, state string, needed bool) {
+	switch res := res.(type) {
+	case *mcp.CallToolResult:
+		return res.InputRequests, res.RequestState, res.NeedsInput()
+	case *mcp.ReadResourceResult:
+		return res.InputRequests, res.RequestState, res.NeedsInput()
+	case *mcp.GetPromptResult:
+		return res.InputRequests, res.RequestState, res.NeedsInput()
+	}
+	return nil, "", false
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/mcp-suite/clientmanager/internal/fault"
 	"github.com/mcp-suite/clientmanager/internal/pool"
+	"github.com/mcp-suite/clientmanager/internal/transport"
 )
 
 // pauseLeft returns how much longer calls fail at once.
@@ -53,7 +54,7 @@ func TestRetryAfterOnTheHandshakeSetsThePauseUpToAMinute(t *testing.T) {
 			s.setScript(failing("", &fault.Fault{Status: 503, RetryAfter: asked, Err: errors.New("come back later")}))
 			s.callTimes(1)
 			assert.Equal(t, want, pauseLeft(t, s))
-			assert.Error(t, s.send(t.Context(), &pool.Call{IsPing: true}))
+			assert.Error(t, s.send(t.Context(), &pool.Call{Options: transport.Options{IsPing: true}}))
 			assert.Equal(t, 1, s.count(initialize), "even a ping respects the server's own pause")
 		})
 	}
@@ -68,7 +69,7 @@ func TestPingCutsAPauseShort(t *testing.T) {
 		}
 		s.setScript(healthy)
 		pause, start := pauseLeft(t, s), time.Now()
-		require.NoError(t, s.send(t.Context(), &pool.Call{IsPing: true}))
+		require.NoError(t, s.send(t.Context(), &pool.Call{Options: transport.Options{IsPing: true}}))
 		assert.Less(t, time.Since(start), pause/10)
 		assert.NoError(t, s.call())
 	})

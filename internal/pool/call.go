@@ -9,7 +9,6 @@ import (
 
 	"github.com/mcp-suite/clientmanager/internal/client"
 	"github.com/mcp-suite/clientmanager/internal/fault"
-	"github.com/mcp-suite/clientmanager/internal/progress"
 	"github.com/mcp-suite/clientmanager/internal/secret"
 	"github.com/mcp-suite/clientmanager/internal/transport"
 	"github.com/mcp-suite/clientmanager/internal/wait"
@@ -18,13 +17,7 @@ import (
 // A Call is one call on its way through a Pool: its options, the session that it
 // has, and whether it may have run. One goroutine uses it, once.
 type Call struct {
-	Idempotent bool
-	KeepRaw    bool // see transport.Attempt
-	SkipCache  bool
-	AsTask     bool
-	IsPing     bool // it may try a server that is down, and its failure shows in Status
-	Timeout    time.Duration
-	Progress   *progress.Callback
+	transport.Options
 
 	lease    lease
 	timer    wait.Timer
@@ -42,14 +35,6 @@ func (c *Call) Timer() *wait.Timer { return &c.timer }
 // session, with the credentials that it began with, and nothing is sent again.
 func (c *Call) IsDirect() bool { return c.isDirect }
 
-// Again returns a new Call with the same options.
-func (c *Call) Again() Call {
-	return Call{
-		Idempotent: c.Idempotent, KeepRaw: c.KeepRaw, SkipCache: c.SkipCache, AsTask: c.AsTask, IsPing: c.IsPing,
-		Timeout: c.Timeout, Progress: c.Progress,
-	}
-}
-
 // MayHaveRun reports whether any attempt may have reached the server.
 func (c *Call) MayHaveRun() bool { return c.mayHaveRun }
 
@@ -64,7 +49,7 @@ func (c *Call) HideSecrets(err error) error {
 }
 
 // A sendFunc makes one attempt on a session.
-type sendFunc func(context.Context, *Session, *transport.Attempt) (mcp.Result, error)
+type sendFunc func(context.Context, *Session, *transport.Request) (mcp.Result, error)
 
 // Admit counts a call, and returns why it must fail at once, or nil. It lets the
 // caller spend nothing on a server that is down.
@@ -90,8 +75,8 @@ func (p *Pool) Call(ctx context.Context, c *Call, params mcp.Params) (mcp.Result
 	c.lease.isPing, c.lease.counts, c.lease.wants.Tasks = c.IsPing, true, c.AsTask
 	p.inFlight.Add(1)
 	defer p.inFlight.Add(-1)
-	return p.deliver(ctx, c, func(ctx context.Context, s *Session, a *transport.Attempt) (mcp.Result, error) {
-		return s.client.Send(ctx, a, params)
+	return p.deliver(ctx, c, func(ctx context.Context, s *Session, r *transport.Request) (mcp.Result, error) {
+		return s.client.Send(ctx, r, params)
 	})
 }
 
@@ -111,7 +96,7 @@ func (p *Pool) deliver(ctx context.Context, c *Call, send sendFunc) (mcp.Result,
 		}
 	}
 	_, hasDeadline := ctx.Deadline()
-	hasDeadline = hasDeadline || limit > 0
+	c.HasDeadline = hasDeadline || limit > 0
 
 	past := resends{idempotent: c.Idempotent}
 	for {
@@ -119,14 +104,14 @@ func (p *Pool) deliver(ctx context.Context, c *Call, send sendFunc) (mcp.Result,
 			return nil, past.explain(l.ctx, err)
 		}
 		a := c.newAttempt(l.session, l.session.client)
-		a.Header, a.HasDeadline, a.AllPages = l.credentials.Header, hasDeadline, true
+		a.Header = l.credentials.Header
 		res, err := c.attempt(a, send)
-		c.mayHaveRun = c.mayHaveRun || a.MayHaveRun()
+		c.mayHaveRun = c.mayHaveRun || a.Attempt.MayHaveRun()
 		if err == nil {
 			c.secrets.CompareAndSwap(nil, a.route.client.Link.Secrets)
 			return res, nil
 		}
-		if l.ctx.Err() != nil || c.begun.Load() || !past.shouldResend(fault.Of(err), a.MayHaveRun()) {
+		if l.ctx.Err() != nil || c.begun.Load() || !past.shouldResend(fault.Of(err), a.Attempt.MayHaveRun()) {
 			return nil, past.explain(l.ctx, err)
 		}
 		a.route.session.log.DebugContext(l.ctx, "resending an MCP call", "cause", err)
@@ -139,7 +124,7 @@ func wasCancelled(ctx context.Context, failure error) bool {
 
 // An attempt is one try at a call, and where its first request goes.
 type attempt struct {
-	transport.Attempt
+	transport.Request
 	call  *Call
 	route route
 
@@ -149,7 +134,7 @@ type attempt struct {
 
 func (c *Call) newAttempt(s *Session, on *client.Client) *attempt {
 	a := &attempt{call: c, route: route{s, on, c.lease.credentials}}
-	a.Progress, a.Timer, a.SkipCache, a.KeepRaw, a.Inner = c.Progress, &c.timer, c.SkipCache, c.KeepRaw, a
+	a.Options, a.Inner = c.Options, a
 	return a
 }
 
@@ -164,13 +149,13 @@ func (c *Call) attempt(a *attempt, send sendFunc) (mcp.Result, error) {
 			<-l.target.slots
 		}
 	}()
-	res, err := send(l.ctx, s, &a.Attempt)
+	res, err := send(l.ctx, s, &a.Request)
 	f := failureOf(l.ctx, err)
 	if f != nil && !isRoutine(f) {
 		s.log.WarnContext(l.ctx, "an MCP call failed", "method", a.Method, "error", f)
 	}
 	// A result may come from the cache, and later requests report for themselves.
-	if sent, _ := a.Latest(); (sent || f != nil) && !c.begun.Load() {
+	if sent, _ := a.Attempt.Latest(); (sent || f != nil) && !c.begun.Load() {
 		l.report(s, f)
 		reported = true
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/mcp-suite/clientmanager/internal/fault"
 	"github.com/mcp-suite/clientmanager/internal/pool"
+	"github.com/mcp-suite/clientmanager/internal/transport"
 )
 
 // failingInTurn returns a script that gives each tool call the next of failures,
@@ -65,7 +66,7 @@ func TestWhichFailedCallsAreResent(t *testing.T) {
 		t.Run(tc.name, func(t *testing.T) {
 			withPool(t, nil, func(t *testing.T, s *fakeServer) {
 				s.setScript(failingInTurn(tc.failures...))
-				call := &pool.Call{Idempotent: tc.idempotent}
+				call := &pool.Call{Options: transport.Options{Idempotent: tc.idempotent}}
 				err := s.send(t.Context(), call)
 				assert.Equal(t, tc.succeeds, err == nil, "%v", err)
 				assert.Equal(t, tc.sends, s.count(callTool))
@@ -120,7 +121,7 @@ func TestCallThatTimedOutIsNotResent(t *testing.T) {
 			}
 			return fault.New(fault.Dropped, "connection lost: %w", r.hang())
 		})
-		call := &pool.Call{Idempotent: true}
+		call := &pool.Call{Options: transport.Options{Idempotent: true}}
 		require.ErrorIs(t, s.send(t.Context(), call), context.DeadlineExceeded)
 		assert.True(t, call.MayHaveRun())
 		assert.Equal(t, 1, s.count(callTool))

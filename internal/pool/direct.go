@@ -31,7 +31,7 @@ func (s *Session) direct(ctx context.Context, on *client.Client, method string, 
 	l := &c.lease
 	var header http.Header
 	var err error
-	if outer := on.Link.AttemptIn(ctx); outer != nil { // the SDK or a handler makes it along the way
+	if outer := on.Link.RequestIn(ctx); outer != nil { // the SDK or a handler makes it along the way
 		header, c.SkipCache = outer.Header, true
 	} else if header, err = s.headerFor(ctx); err != nil {
 		return nil, err
@@ -47,10 +47,10 @@ func (s *Session) direct(ctx context.Context, on *client.Client, method string, 
 	}
 	s.pool.mu.Unlock()
 
+	_, c.HasDeadline = ctx.Deadline()
 	a := c.newAttempt(s, on)
 	a.Method, a.Header = method, header
-	_, a.HasDeadline = ctx.Deadline()
-	res, err := a.Run(l.ctx, &a.Attempt, params)
+	res, err := a.Run(l.ctx, &a.Request, params)
 	if err != nil && l.ctx.Err() != nil {
 		err = l.ctx.Err()
 	}

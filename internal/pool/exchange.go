@@ -15,6 +15,7 @@ import (
 	"github.com/mcp-suite/clientmanager/internal/callers"
 	"github.com/mcp-suite/clientmanager/internal/client"
 	"github.com/mcp-suite/clientmanager/internal/fault"
+	"github.com/mcp-suite/clientmanager/internal/listing"
 	"github.com/mcp-suite/clientmanager/internal/transport"
 	"github.com/mcp-suite/clientmanager/internal/wait"
 )
@@ -25,7 +26,7 @@ type Exchange struct {
 	Call  *Call
 	Cause *callers.Call // nil if no message of the server's needs to find the call
 
-	first *transport.Attempt
+	first *transport.Request
 	start *route                  // of the first request
 	route atomic.Pointer[route]   // of the latest request
 	gone  atomic.Pointer[Session] // a session that the call should leave
@@ -53,8 +54,8 @@ type Later struct {
 	isLast bool // nobody waits for its answer
 }
 
-// Run implements [transport.Inner]. first is a's own record, unless the user's middleware has lost that.
-func (a *attempt) Run(ctx context.Context, first *transport.Attempt, params mcp.Params) (res mcp.Result, err error) {
+// Run implements [transport.Inner]. first is a's own Request, unless the user's middleware has lost that.
+func (a *attempt) Run(ctx context.Context, first *transport.Request, params mcp.Params) (res mcp.Result, err error) {
 	c, on := a.call, a.route.client
 	x := &a.exchange
 	if a.hasRun.Swap(true) {
@@ -63,7 +64,7 @@ func (a *attempt) Run(ctx context.Context, first *transport.Attempt, params mcp.
 	x.Call, x.first, x.start, x.lease = c, first, &a.route, &c.lease
 	x.route.Store(x.start)
 	if on.RunsUserCode() || on.HasTasks() {
-		x.Cause = callers.NewCall(ctx, first.Header, first.Method == transport.MethodCallTool, first.Timer)
+		x.Cause = callers.NewCall(ctx, first.Header, first.Method == transport.MethodCallTool, &c.timer)
 		first.Call = x.Cause
 		on.Calls.Add(x.Cause)
 		defer x.Cause.End()
@@ -72,7 +73,7 @@ func (a *attempt) Run(ctx context.Context, first *transport.Attempt, params mcp.
 	res, err = c.lease.pool.owner.Converse(ctx, x, params)
 	if err != nil && x.HasBegun() {
 		err = x.Client().Link.Secrets.HideInFault(on.Link.Secrets.HideInFault(err, first.Header), x.Header())
-		first.MarkFailed(err)
+		first.Attempt.MarkFailed(err)
 	}
 	return res, err
 }
@@ -80,7 +81,7 @@ func (a *attempt) Run(ctx context.Context, first *transport.Attempt, params mcp.
 // mayStillRun reports whether the server may be at work on a call that has ended with err.
 // A JSON-RPC error may come from a gateway, unless the server is in this process.
 func (x *Exchange) mayStillRun(err error) bool {
-	if err == nil || !x.first.MayHaveRun() {
+	if err == nil || !x.first.Attempt.MayHaveRun() {
 		return false
 	}
 	f, t := fault.Of(err), x.start.session.target
@@ -90,9 +91,6 @@ func (x *Exchange) mayStillRun(err error) bool {
 
 // Method returns the method of the call's first request.
 func (x *Exchange) Method() string { return x.first.Method }
-
-// HasDeadline reports whether a deadline or a timeout will end the call.
-func (x *Exchange) HasDeadline() bool { return x.first.HasDeadline }
 
 // Client returns the session that the call is on, or was last on.
 func (x *Exchange) Client() *client.Client { return x.route.Load().client }
@@ -118,9 +116,12 @@ func (x *Exchange) SetTask(id string) (news <-chan struct{}) {
 	return x.Cause.TaskNews
 }
 
-// SendFirst sends the call's first request, once. If that fails, the Pool may make
-// another attempt.
+// SendFirst sends the call's first request once, or those for all the pages of a list. If that
+// fails, the Pool may make another attempt.
 func (x *Exchange) SendFirst(ctx context.Context, params mcp.Params) (mcp.Result, error) {
+	if listing.IsList(params) && !x.Call.isDirect {
+		return x.start.client.ListAll(ctx, x.first, params, nil)
+	}
 	return x.start.client.Request(ctx, x.first, params)
 }
 
@@ -172,38 +173,38 @@ func (x *Exchange) pause(ctx context.Context, d time.Duration) {
 	}
 }
 
-// try sends req once. isStranded says that no further request can reach the server.
-func (x *Exchange) try(ctx context.Context, req *Later, isResend bool) (_ mcp.Result, _ *fault.Fault, isStranded bool) {
+// try sends a later request once. isStranded says that no further request can reach the server.
+func (x *Exchange) try(ctx context.Context, later *Later, isResend bool) (_ mcp.Result, _ *fault.Fault, isStranded bool) {
 	rt, err := x.nextRoute(ctx)
 	if err != nil {
 		return nil, fault.Of(err), errors.Is(err, errOtherProtocol) || x.Call.lease.pool.isRemoved()
 	}
-	a := x.first.Again()
-	a.Method, a.IsResend = req.Method, isResend
+	r := x.first.Again()
+	r.Method, r.IsResend = later.Method, isResend
 	if !x.Call.isDirect {
-		a.Header = rt.credentials.Header
+		r.Header = rt.credentials.Header
 	}
-	if req.Method != x.first.Method {
-		a.Progress = nil
+	if later.Method != x.first.Method {
+		r.Progress = nil
 	}
-	if rt.session == x.start.session && maps.EqualFunc(a.Header, x.first.Header, slices.Equal) {
-		a.DateHeaderAs(x.first)
+	if rt.session == x.start.session && maps.EqualFunc(r.Header, x.first.Header, slices.Equal) {
+		r.Attempt.DateHeaderAs(&x.first.Attempt)
 	}
 
-	limited, cancel := wait.WithLimit(ctx, cmp.Or(req.Patience, -1))
+	limited, cancel := wait.WithLimit(ctx, cmp.Or(later.Patience, -1))
 	defer cancel()
 	var res mcp.Result
 	mark := rt.client.Link.Trail.Mark()
-	if req.isLast {
-		err = rt.client.Post(limited, a, req.Params)
+	if later.isLast {
+		err = rt.client.Post(limited, r, later.Params)
 	} else {
-		res, err = rt.client.Request(limited, a, req.Params)
+		res, err = rt.client.Request(limited, r, later.Params)
 	}
 	if err != nil && limited.Err() != nil {
-		err, req.Patience = rt.client.Link.Interrupted(limited, mark), 2*req.Patience
+		err, later.Patience = rt.client.Link.Interrupted(limited, mark), 2*later.Patience
 	}
 	f := failureOf(limited, err)
-	if f != nil || !req.isLast { // or else no answer has shown that the server works
+	if f != nil || !later.isLast { // or else no answer has shown that the server works
 		rt.report(f)
 	}
 	return res, f, f != nil && x.judge(rt, f)

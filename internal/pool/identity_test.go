@@ -17,6 +17,7 @@ import (
 
 	"github.com/mcp-suite/clientmanager/internal/fault"
 	"github.com/mcp-suite/clientmanager/internal/pool"
+	"github.com/mcp-suite/clientmanager/internal/transport"
 )
 
 func withIdentities(limit int) func(*pool.Target) {
@@ -63,7 +64,7 @@ func TestNewIdentityWaitsUntilOneIsIdleOrItsTimeIsUp(t *testing.T) {
 		go func() { assert.NoError(t, s.callAs("busy")) }()
 		synctest.Wait()
 
-		hurried := &pool.Call{Timeout: time.Second}
+		hurried := &pool.Call{Options: transport.Options{Timeout: time.Second}}
 		err := s.send(context.WithValue(t.Context(), userKey{}, "hurried"), hurried)
 		assert.ErrorIs(t, err, context.DeadlineExceeded)
 		assert.ErrorContains(t, err, "MaxIdentities")

@@ -6,8 +6,8 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/mcp-suite/clientmanager/internal/client"
 	"github.com/mcp-suite/clientmanager/internal/handshake"
+	"github.com/mcp-suite/clientmanager/internal/subscription"
 	"github.com/mcp-suite/clientmanager/internal/transport"
 	"github.com/mcp-suite/clientmanager/internal/wait"
 )
@@ -25,7 +25,7 @@ const (
 // the end of a session that is retired, because its user may be slow to come back.
 type Watch struct {
 	pool        *Pool
-	topic       client.Topic
+	topic       subscription.Topic
 	ctx         context.Context
 	cancel      context.CancelFunc
 	leaveParent func() bool
@@ -33,13 +33,13 @@ type Watch struct {
 	lastRead    time.Time
 	worked      bool // a server has agreed to report changes to it
 
-	session      *Session
-	subscription *client.Watch
+	session *Session
+	current *subscription.Watch // on that session
 }
 
 // NewWatch returns a Watch, and a context that ends with ctx or when the Pool is
 // removed. Close must be called on the Watch.
-func (p *Pool) NewWatch(ctx context.Context, topic client.Topic) (*Watch, context.Context) {
+func (p *Pool) NewWatch(ctx context.Context, topic subscription.Topic) (*Watch, context.Context) {
 	w := &Watch{pool: p, topic: topic}
 	// A deadline of ctx ends the watch. It must not take the place of CallTimeout.
 	w.ctx, w.cancel = context.WithCancel(context.WithoutCancel(ctx))
@@ -66,7 +66,7 @@ func (w *Watch) Subscribe() error {
 		}
 	}
 	select {
-	case <-w.subscription.Changed:
+	case <-w.current.Changed:
 	default:
 	}
 	return nil
@@ -74,13 +74,14 @@ func (w *Watch) Subscribe() error {
 
 func (w *Watch) subscribe() error {
 	w.unsubscribe()
-	_, err := w.pool.deliver(w.ctx, &Call{Idempotent: true, lease: lease{wants: handshake.Wants{Listening: true}}}, func(ctx context.Context, s *Session, a *transport.Attempt) (mcp.Result, error) {
-		subscription, err := s.client.Watch(ctx, a, w.topic)
+	c := &Call{Options: transport.Options{Idempotent: true}, lease: lease{wants: handshake.Wants{Listening: true}}}
+	_, err := w.pool.deliver(w.ctx, c, func(ctx context.Context, s *Session, r *transport.Request) (mcp.Result, error) {
+		current, err := s.client.Subscriptions.Watch(ctx, r, w.topic)
 		if err == nil {
 			w.pool.mu.Lock()
 			defer w.pool.mu.Unlock()
 			s.watches++
-			w.session, w.subscription = s, subscription
+			w.session, w.current = s, current
 		}
 		return nil, err
 	})
@@ -94,7 +95,7 @@ func (w *Watch) refusal() error {
 	if w.session.handshake.IsProvisional() {
 		return nil // a session on a better protocol may follow
 	}
-	return w.subscription.Refusal()
+	return w.current.Refusal()
 }
 
 // AwaitChange waits until the topic may have changed, or the Watch's context ends.
@@ -103,7 +104,7 @@ func (w *Watch) refusal() error {
 // have happened, but that a change might have gone unreported.
 func (w *Watch) AwaitChange() (isDoubt bool, _ error) {
 	w.lastRead = time.Now()
-	w.worked = w.worked || w.subscription.IsConfirmed()
+	w.worked = w.worked || w.current.IsConfirmed()
 	for try := 1; w.refusal() != nil && try < subscriptionTries; try++ {
 		if !wait.Sleep(w.ctx, w.pacer.Next(0)) || w.worked || w.subscribe() != nil || w.refusal() == nil {
 			return false, nil
@@ -114,12 +115,12 @@ func (w *Watch) AwaitChange() (isDoubt bool, _ error) {
 	}
 	w.pacer.Opened()
 	select {
-	case <-w.subscription.Changed:
+	case <-w.current.Changed:
 		w.pacer = wait.Pacer{}
 	case <-w.session.retired:
 		w.Pause(0) // a server that keeps ending its sessions is not asked in a tight loop
-	case <-w.subscription.Doubted:
-		return len(w.subscription.Changed) == 0, nil
+	case <-w.current.Doubted:
+		return len(w.current.Changed) == 0, nil
 	case <-w.ctx.Done():
 	}
 	return false, nil
@@ -131,7 +132,7 @@ func (w *Watch) Pause(retryAfter time.Duration) {
 	w.lastRead = time.Now()
 	var changed <-chan struct{}
 	if w.session != nil && retryAfter == 0 {
-		changed = w.subscription.Changed
+		changed = w.current.Changed
 	}
 	select {
 	case <-time.After(w.pacer.Next(retryAfter)):
@@ -147,12 +148,12 @@ func (w *Watch) unsubscribe() {
 	if w.session == nil {
 		return
 	}
-	w.subscription.Stop()
+	w.current.Stop()
 	w.pool.mu.Lock()
 	defer w.pool.mu.Unlock()
 	w.session.watches--
 	w.session.noteUseLocked()
-	w.session, w.subscription = nil, nil
+	w.session, w.current = nil, nil
 }
 
 // Close ends the subscription.

@@ -66,8 +66,8 @@ func (l *Link) hold(cancellation Outgoing) (isHeld bool) {
 }
 
 func (l *Link) awaitCatchingUp(cancellation Outgoing) {
-	start, a := time.Now(), &Attempt{Method: MethodPing, Header: cancellation.Header, Background: true}
-	_, _ = l.Call(callers.WithValues(l.open, cancellation.Caller), NewRequest(a, l.NextNumber(), a.Method, nil))
+	start, ping := time.Now(), &Request{Options: Options{Background: true}, Header: cancellation.Header}
+	_, _ = l.Call(callers.WithValues(l.open, cancellation.Caller), ping.Message(l.NextNumber(), MethodPing, nil))
 	wait.Sleep(l.open, min(time.Since(start)/10, time.Second)) // over HTTP, the ping may have overtaken the request
 	l.held.mu.Lock()
 	l.held.isPinging = false

@@ -2,8 +2,8 @@
 //
 // A transport implements [Conn], and any of the optional interfaces beside it. It
 // moves messages and reports facts, and never decides to send a call again. A
-// [Link] turns a Conn into requests and answers, and an [Attempt] records what
-// became of one call on it. An [Adapter] lets the SDK's session use a Link.
+// [Link] turns a Conn into requests and answers. A [Request] says how to send one, and
+// its [Attempt] records what became of it. An [Adapter] lets the SDK's session use a Link.
 package transport
 
 import (
@@ -42,7 +42,7 @@ type Conn interface {
 // An Outgoing is a message on its way to the server.
 type Outgoing struct {
 	Message jsonrpc.Message
-	Attempt *Attempt // that it belongs to; never nil
+	Request *Request // that it belongs to; never nil
 	Name    string   // the tool, prompt or resource that a request is about
 	// Caller is the context of the call that an answer or a cancellation is sent for, or nil.
 	Caller context.Context
@@ -148,12 +148,10 @@ type Explainer interface {
 	ExplainSilence() (hint, stderr string)
 }
 
-// An Opaque Conn is a connection of the SDK's that stops working if it is
-// wrapped. The SDK's session uses it directly, so Send and Receive are never
-// called, and there is no proof that any request did not run.
-type Opaque interface {
+// A Dialed Conn wraps a connection that a user has supplied.
+type Dialed interface {
 	Unwrap() mcp.Connection
-	// Interpret turns an error of the SDK's session into a *fault.Fault.
+	// Interpret turns an error of that connection into a *fault.Fault.
 	Interpret(err error) error
 }
 

@@ -3,7 +3,6 @@ package transport
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"maps"
 	"slices"
@@ -34,9 +33,9 @@ var ErrClosed error = fault.New(fault.Closed, "the session was closed")
 // A Handler takes what a server sends besides answers. Its methods are called
 // concurrently, and must not wait for a user's code.
 type Handler interface {
-	// HandleMessage takes a request or a notification. from is the Attempt in whose own
+	// HandleMessage takes a request or a notification. from is the Request in whose own
 	// reply it came, or nil if it came on a stream that all calls share.
-	HandleMessage(msg *jsonrpc.Request, from *Attempt)
+	HandleMessage(msg *jsonrpc.Request, from *Request)
 	// HandleGap is told that notifications may have been missed.
 	HandleGap()
 	// HandleDoubt is told that they may have stopped coming.
@@ -101,33 +100,27 @@ func (l *Link) Step() string { return *l.step.Load() }
 // NextNumber returns the ID for a new request.
 func (l *Link) NextNumber() int64 { return l.lastNumber.Add(1) }
 
-// NewRequest returns a request of a's, whose ID is a number from NextNumber.
-func NewRequest(a *Attempt, number int64, method string, params json.RawMessage) Outgoing {
-	id, _ := jsonrpc.MakeID(float64(number)) // a number is always an ID
-	return Outgoing{Message: &jsonrpc.Request{ID: id, Method: method, Params: params}, Attempt: a, Header: a.Header}
-}
-
 // Call sends a request once, returns its result, and records in its Attempt what
 // became of it.
 func (l *Link) Call(ctx context.Context, out Outgoing) (lenient.Result, error) {
-	a := out.Attempt
+	r, a := out.Request, &out.Request.Attempt
 	number, _ := wire.RequestNumber(out.Message.(*jsonrpc.Request).ID)
 	a.MarkSent()
-	isCallers := a.Header != nil && !a.Background // a check borrows the headers of an earlier call
+	isCallers := r.Header != nil && !r.Background // a check borrows the headers of an earlier call
 	if isCallers {
 		a.first.CompareAndSwap(0, number)
-		l.Secrets.Remember(a.Header)
-		l.Headers.offer(sentHeader{a.Header, a.first.Load()})
+		l.Secrets.Remember(r.Header)
+		l.Headers.offer(sentHeader{r.Header, a.first.Load()})
 	}
 	mark, isBehindOthers := l.Trail.Mark(), l.running.Load() > 0
 	result, err := l.exchange(ctx, number, l.complete(out))
 	if isCallers {
-		l.Headers.settle(sentHeader{a.Header, a.first.Load()}, err)
+		l.Headers.settle(sentHeader{r.Header, a.first.Load()}, err)
 	}
 	if err == nil {
 		return result, nil
 	}
-	err = l.Secrets.HideInFault(err, a.Header)
+	err = l.Secrets.HideInFault(err, r.Header)
 	a.MarkFailed(err)
 	if ctx.Err() != nil && !fault.Of(err).NotRun && isCancellable(out.Method()) {
 		l.cancel(ctx, out, number, isBehindOthers && l.Trail.SilentSince(mark))
@@ -186,12 +179,12 @@ func (l *Link) complete(out Outgoing) Outgoing {
 }
 
 // Send delivers a message whose answer, if it has one, is of no interest. Its Header is that
-// of the call on whose behalf it is sent, or nil. It needs no Attempt.
+// of the call on whose behalf it is sent, or nil. It needs no Request.
 func (l *Link) Send(ctx context.Context, out Outgoing) error {
 	if _, isRequest := out.Message.(*jsonrpc.Request); isRequest {
 		l.waiting.noteNotification(l.lastNumber.Load())
 	}
-	out.Attempt = new(Attempt)
+	out.Request = new(Request)
 	sent := l.complete(out)
 	err := l.send(ctx, sent)
 	// Servers refuse an old token with all kinds of status, and these messages are harmless twice.

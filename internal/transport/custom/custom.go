@@ -9,8 +9,6 @@ import (
 	"fmt"
 	"io"
 	"net/url"
-	"reflect"
-	"strings"
 	"sync"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
@@ -80,11 +78,6 @@ type Options struct {
 func Wrap(user mcp.Connection, opts Options, settings transport.Settings) transport.Conn {
 	c := &conn{user: user, opts: opts, settings: settings, writing: make(chan struct{}, maxWrites)}
 	c.reading, c.stopReading = context.WithCancel(context.Background())
-	// The SDK's streamable HTTP connection learns the protocol version through an
-	// unexported method, which any wrapper would hide.
-	if name := reflect.TypeOf(user).String(); strings.HasPrefix(name, "*mcp.streamable") {
-		return opaqueConn{c}
-	}
 	return c
 }
 
@@ -125,7 +118,7 @@ func (c *conn) Send(ctx context.Context, out transport.Outgoing) error {
 	case ctx.Err() != nil:
 		return ctx.Err()
 	}
-	return c.interpret(err)
+	return c.Interpret(err)
 }
 
 func (c *conn) startWrite(write func()) bool {
@@ -149,8 +142,8 @@ func (c *conn) Receive() (jsonrpc.Message, error) {
 	return msg, nil
 }
 
-// interpret says what an error of one of the SDK's transports means.
-func (c *conn) interpret(err error) error {
+// Interpret says what an error of one of the SDK's transports means.
+func (c *conn) Interpret(err error) error {
 	var rpcErr *jsonrpc.Error
 	errors.As(err, &rpcErr)
 	switch {
@@ -187,10 +180,7 @@ func (c *conn) ExplainSilence() (hint, stderr string) {
 	return hint, ""
 }
 
-type opaqueConn struct{ *conn }
-
-func (c opaqueConn) Unwrap() mcp.Connection    { return c.user }
-func (c opaqueConn) Interpret(err error) error { return c.interpret(err) }
+func (c *conn) Unwrap() mcp.Connection { return c.user }
 
 // withoutURL drops the wrapper in which net/http quotes a URL, query and all.
 func withoutURL(err error) error {

@@ -1,4 +1,4 @@
-package client
+package subscription
 
 import (
 	"context"
@@ -38,18 +38,18 @@ type listenRequest struct {
 	end          context.CancelFunc
 }
 
-// listenForSDK serves the SDK's own request, for the user's handlers or Subscribe. It
+// ListenForSDK serves the SDK's own request, for the user's handlers or Subscribe. It
 // shares the subscription with any watch of the topic, so that a change comes once.
-func (c *Client) listenForSDK(ctx context.Context, params *mcp.SubscriptionsListenParams) error {
+func (all *Set) ListenForSDK(ctx context.Context, params *mcp.SubscriptionsListenParams) error {
 	topic := Topic{IsTools: params.Notifications.ToolsListChanged}
 	if uris := params.Notifications.ResourceSubscriptions; len(uris) > 0 {
 		topic.URI = uris[0]
 	}
-	w := c.join(topic)
+	w := all.join(topic)
 	defer w.Stop()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	defer context.AfterFunc(c.ctx, cancel)()
+	defer context.AfterFunc(all.ctx, cancel)()
 
 	for pacer := new(wait.Pacer); w.listen(ctx, params) == nil; {
 		for w.refusal.Load() == nil && ctx.Err() == nil {
@@ -78,7 +78,7 @@ func (w *Watch) listen(ctx context.Context, params *mcp.SubscriptionsListenParam
 	if l := shared.listening; l == nil || wait.IsClosed(l.ended) || !covers(l.params.Notifications, params.Notifications) {
 		shared.stopListening()
 		w.refusal.Store(nil) // it was about the one before
-		w.client.startListening(shared, params)
+		w.set.startListening(shared, params)
 	}
 	shared.endTurn()
 	if !shared.confirmed.Load() {
@@ -91,23 +91,23 @@ func (w *Watch) listen(ctx context.Context, params *mcp.SubscriptionsListenParam
 	return nil
 }
 
-func (c *Client) startListening(s *subscription, params *mcp.SubscriptionsListenParams) {
-	c.subscriptions.mu.Lock()
-	defer c.subscriptions.mu.Unlock()
-	if c.subscriptions.closed {
+func (all *Set) startListening(s *subscription, params *mcp.SubscriptionsListenParams) {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	if all.closed {
 		return
 	}
-	ctx, stop := context.WithCancel(c.ctx)
+	ctx, stop := context.WithCancel(all.ctx)
 	l := &listening{params: params, stop: stop, ended: ctx.Done(), done: make(chan struct{})}
 	s.listening = l
-	c.listens.Go(func() {
+	all.listeners.Go(func() {
 		defer close(l.done)
-		refused := c.keepListening(ctx, s, params)
+		refused := all.keepListening(ctx, s, params)
 		stop()
 		s.confirmed.Store(false)
 		if refused != nil {
-			c.warnOnce("an MCP server refuses to send notifications", refused.reason)
-			c.subscriptions.signal(s.topic, refused)
+			all.session.WarnOnce("an MCP server refuses to send notifications", refused.reason)
+			all.signal(s.topic, refused)
 		}
 	})
 }
@@ -122,12 +122,12 @@ func (s *subscription) stopListening() {
 
 // keepListening makes the request again however it ends, where the SDK would go deaf.
 // It returns when ctx or the session ends, or the server refuses at the outset.
-func (c *Client) keepListening(ctx context.Context, s *subscription, params *mcp.SubscriptionsListenParams) *refusal {
+func (all *Set) keepListening(ctx context.Context, s *subscription, params *mcp.SubscriptionsListenParams) *refusal {
 	for pacer := new(wait.Pacer); ; pacer.Opened() {
-		granted, err := c.listenOnce(ctx, s, params)
+		granted, err := all.listenOnce(ctx, s, params)
 		f := fault.Of(err)
 		switch {
-		case ctx.Err() != nil || c.Link.Err() != nil:
+		case ctx.Err() != nil || all.link.Err() != nil:
 			return nil
 		case granted != nil && !grantsAny(granted):
 			return &refusal{reason: "it leaves them out of the subscription"}
@@ -135,19 +135,19 @@ func (c *Client) keepListening(ctx context.Context, s *subscription, params *mcp
 		case !s.confirmed.Load() && refusalIn(f) != nil:
 			return refusalIn(f)
 		default:
-			c.warnOnce("cannot listen for the notifications of an MCP server, and will keep trying", f.Error())
-			c.subscriptions.signal(s.topic, nil) // so that the watches look for themselves
+			all.session.WarnOnce("cannot listen for the notifications of an MCP server, and will keep trying", f.Error())
+			all.signal(s.topic, nil) // so that the watches look for themselves
 		}
 		select {
 		case <-ctx.Done():
-		case <-c.Link.Ended():
+		case <-all.link.Ended():
 		case <-time.After(pacer.Next(f.RetryAfter)):
 		}
 	}
 }
 
 // listenOnce returns what the server granted, or nil if it did not say.
-func (c *Client) listenOnce(ctx context.Context, s *subscription, params *mcp.SubscriptionsListenParams) (*mcp.NotificationSubscriptions, error) {
+func (all *Set) listenOnce(ctx context.Context, s *subscription, params *mcp.SubscriptionsListenParams) (*mcp.NotificationSubscriptions, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	var granted atomic.Pointer[mcp.NotificationSubscriptions]
@@ -158,12 +158,12 @@ func (c *Client) listenOnce(ctx context.Context, s *subscription, params *mcp.Su
 			return
 		}
 		s.confirmed.Store(true)
-		c.cache.clear(func(cacheKey) bool { return true }) // changes may have been missed
-		c.subscriptions.signal(s.topic, nil)
+		all.session.ForgetCached() // changes may have been missed
+		all.signal(s.topic, nil)
 	}
-	a := &transport.Attempt{Method: transport.MethodListen, Number: c.Link.NextNumber(), Background: true}
-	defer c.subscriptions.addListen(a.Number, &listenRequest{params.Notifications, acknowledged, cancel})()
-	_, err := c.carrier.roundTrip(ctx, a, params)
+	r := &transport.Request{Options: transport.Options{Background: true}, Method: transport.MethodListen, Number: all.link.NextNumber()}
+	defer all.addListen(r.Number, &listenRequest{params.Notifications, acknowledged, cancel})()
+	_, err := all.session.Request(ctx, r, params)
 	return granted.Load(), err
 }
 
@@ -174,13 +174,13 @@ func grantsAny(got *mcp.NotificationSubscriptions) bool {
 // covers reports whether got has all the changes of wanted.
 func covers(got, wanted *mcp.NotificationSubscriptions) bool {
 	missing := func(uri string) bool {
-		return !slices.ContainsFunc(got.ResourceSubscriptions, func(granted string) bool { return isWithin(granted, uri) })
+		return !slices.ContainsFunc(got.ResourceSubscriptions, func(granted string) bool { return IsWithin(granted, uri) })
 	}
 	return (got.ToolsListChanged || !wanted.ToolsListChanged) && (got.PromptsListChanged || !wanted.PromptsListChanged) &&
 		(got.ResourcesListChanged || !wanted.ResourcesListChanged) && !slices.ContainsFunc(wanted.ResourceSubscriptions, missing)
 }
 
-func (all *subscriptions) addListen(number int64, l *listenRequest) (remove func()) {
+func (all *Set) addListen(number int64, l *listenRequest) (remove func()) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	if all.listens == nil {
@@ -194,9 +194,9 @@ func (all *subscriptions) addListen(number int64, l *listenRequest) (remove func
 	}
 }
 
-// acknowledge passes the server's acknowledgement to the request that it names. If
+// Acknowledge passes the server's acknowledgement to the request that it names. If
 // it names none, it goes to the requests that it satisfies.
-func (all *subscriptions) acknowledge(params *mcp.SubscriptionsAcknowledgedParams) {
+func (all *Set) Acknowledge(params *mcp.SubscriptionsAcknowledgedParams) {
 	id, _ := jsonrpc.MakeID(params.Meta[mcp.MetaKeySubscriptionID])
 	named, hasID := wire.RequestNumber(id)
 	var matched []*listenRequest
@@ -216,7 +216,8 @@ func (all *subscriptions) acknowledge(params *mcp.SubscriptionsAcknowledgedParam
 	}
 }
 
-func (all *subscriptions) endListen(id jsonrpc.ID) {
+// EndListen ends the request with the given ID, if it is one to listen. It is then made again.
+func (all *Set) EndListen(id jsonrpc.ID) {
 	number, _ := wire.RequestNumber(id)
 	all.mu.Lock()
 	defer all.mu.Unlock()

@@ -1,4 +1,6 @@
-package client
+// Package listing follows the pages of a server's lists, and remembers of its lists and
+// resources what a session may use again.
+package listing
 
 import (
 	"bytes"
@@ -9,7 +11,6 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcp-suite/clientmanager/internal/fault"
-	"github.com/mcp-suite/clientmanager/internal/transport"
 )
 
 const (
@@ -17,32 +18,45 @@ const (
 	maxListBytes = 256 << 20 // unless MaxMessageBytes is higher
 
 	// emptyCursor stands for a cursor that is present and empty, which the SDK's
-	// types cannot tell from a missing one. It never leaves this package.
+	// types cannot tell from a missing one. No caller and no server sees it.
 	emptyCursor     = "\x00"
 	emptyCursorJSON = `"cursor":"\u0000"`
 )
 
-// listAll returns the items of every page of a list, in one result.
-func (c *Client) listAll(ctx context.Context, a *transport.Attempt, params mcp.Params) (_ mcp.Result, err error) {
+// A Pager reads one list.
+type Pager struct {
+	// Fetch returns one page, and its JSON if that is known. fresh rules out a cached page.
+	Fetch           func(ctx context.Context, params mcp.Params, fresh bool) (mcp.Result, json.RawMessage, error)
+	Fresh           bool // no page may come from a cache
+	MaxMessageBytes int
+
+	received int // the size of the pages so far
+}
+
+// IsList reports whether params ask for a list.
+func IsList(params mcp.Params) bool { return cursorOf(params) != nil }
+
+// All returns the items of every page of the list, in one result.
+func (p *Pager) All(ctx context.Context, params mcp.Params) (_ mcp.Result, err error) {
 	switch params := params.(type) {
 	case *mcp.ListToolsParams:
 		all, next := new(mcp.ListToolsResult), *params
-		all.Tools, err = collect(ctx, c, a, &next, func(p *mcp.ListToolsResult) []*mcp.Tool { return p.Tools },
+		all.Tools, err = collect(ctx, p, &next, func(page *mcp.ListToolsResult) []*mcp.Tool { return page.Tools },
 			func(t *mcp.Tool) string { return t.Name })
 		return all, err
 	case *mcp.ListPromptsParams:
 		all, next := new(mcp.ListPromptsResult), *params
-		all.Prompts, err = collect(ctx, c, a, &next, func(p *mcp.ListPromptsResult) []*mcp.Prompt { return p.Prompts },
-			func(p *mcp.Prompt) string { return p.Name })
+		all.Prompts, err = collect(ctx, p, &next, func(page *mcp.ListPromptsResult) []*mcp.Prompt { return page.Prompts },
+			func(prompt *mcp.Prompt) string { return prompt.Name })
 		return all, err
 	case *mcp.ListResourcesParams:
 		all, next := new(mcp.ListResourcesResult), *params
-		all.Resources, err = collect(ctx, c, a, &next, func(p *mcp.ListResourcesResult) []*mcp.Resource { return p.Resources },
+		all.Resources, err = collect(ctx, p, &next, func(page *mcp.ListResourcesResult) []*mcp.Resource { return page.Resources },
 			func(r *mcp.Resource) string { return r.URI })
 		return all, err
 	default:
 		all, next := new(mcp.ListResourceTemplatesResult), *params.(*mcp.ListResourceTemplatesParams)
-		all.ResourceTemplates, err = collect(ctx, c, a, &next, func(p *mcp.ListResourceTemplatesResult) []*mcp.ResourceTemplate { return p.ResourceTemplates },
+		all.ResourceTemplates, err = collect(ctx, p, &next, func(page *mcp.ListResourceTemplatesResult) []*mcp.ResourceTemplate { return page.ResourceTemplates },
 			func(t *mcp.ResourceTemplate) string { return t.URITemplate })
 		return all, err
 	}
@@ -53,21 +67,23 @@ func (c *Client) listAll(ctx context.Context, a *transport.Attempt, params mcp.P
 // The specification counts an empty cursor as a cursor, but some servers mean "no
 // more" by it. So it is followed once, and the list is complete if that page is
 // refused or has nothing new.
-func collect[Page mcp.Result, Item any](ctx context.Context, c *Client, a *transport.Attempt, params mcp.Params,
+func collect[Page mcp.Result, Item any](ctx context.Context, p *Pager, params mcp.Params,
 	itemsOf func(Page) []*Item, keyOf func(*Item) string,
 ) ([]*Item, error) {
 	all, cursor := []*Item{}, cursorOf(params)
 	for seen := map[string]bool{*cursor: true}; len(seen) <= maxPages; seen[*cursor] = true {
-		page, err := c.carrier.roundTrip(ctx, a, params)
+		page, data, err := p.Fetch(ctx, params, p.Fresh)
 		switch refused := err != nil && *cursor != "" && refusesCursor(fault.Of(err)); {
 		case refused && *cursor == emptyCursor:
 			return all, nil
-		case refused && c.stateless.Load() && !a.SkipCache: // the cursor may have expired in the cache
-			*cursor, a.SkipCache = "", true
-			return collect(ctx, c, a, params, itemsOf, keyOf)
+		case refused && !p.Fresh: // the cursor may have expired in the cache
+			*cursor, p.Fresh = "", true
+			return collect(ctx, p, params, itemsOf, keyOf)
 		case err != nil:
 			return nil, err
 		}
+		p.received += len(data)
+		markEmptyCursor(page, data)
 		items := slices.DeleteFunc(itemsOf(page.(Page)), func(item *Item) bool { return item == nil })
 		if *cursor == emptyCursor {
 			known := map[string]bool{}
@@ -84,8 +100,8 @@ func collect[Page mcp.Result, Item any](ctx context.Context, c *Client, a *trans
 		switch {
 		case *cursor == "", *cursor == emptyCursor && seen[emptyCursor]:
 			return all, nil
-		case c.Link.MaxMessageBytes >= 0 && a.Received > max(maxListBytes, c.Link.MaxMessageBytes):
-			return nil, fault.New(fault.Answered, "the server still has a nextCursor after %d MiB of pages", a.Received>>20)
+		case p.MaxMessageBytes >= 0 && p.received > max(maxListBytes, p.MaxMessageBytes):
+			return nil, fault.New(fault.Answered, "the server still has a nextCursor after %d MiB of pages", p.received>>20)
 		case seen[*cursor]:
 			return nil, fault.New(fault.Answered, "the server repeats a nextCursor, so its pages never end")
 		}
@@ -111,7 +127,8 @@ func markEmptyCursor(page mcp.Result, data []byte) {
 	}
 }
 
-func restoreEmptyCursor(encoded []byte, params mcp.Params) []byte {
+// RestoreEmptyCursor mends the JSON of params that a Pager has given an empty cursor.
+func RestoreEmptyCursor(encoded []byte, params mcp.Params) []byte {
 	if cursor := cursorOf(params); cursor != nil && *cursor == emptyCursor {
 		return bytes.Replace(encoded, []byte(emptyCursorJSON), []byte(`"cursor":""`), 1)
 	}

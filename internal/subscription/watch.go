@@ -1,12 +1,10 @@
-package client
+package subscription
 
 import (
 	"context"
 	"errors"
 	"fmt"
 	"net/http"
-	"strings"
-	"sync"
 	"sync/atomic"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -32,7 +30,7 @@ type Watch struct {
 	// Doubted gets a value now and then while a change might go unreported.
 	Doubted chan struct{}
 
-	client   *Client
+	set      *Set
 	shared   *subscription
 	listener transport.Listener // nil if the transport needs none
 	release  func()             // lets go of the listener's stream
@@ -42,20 +40,12 @@ type Watch struct {
 // A subscription is the one request for a topic's changes that all its watches share.
 type subscription struct {
 	topic     Topic
-	watches   map[*Watch]struct{} // guarded by the mu of the session's subscriptions
+	watches   map[*Watch]struct{} // guarded by the mu of its Set
 	confirmed atomic.Bool         // the server has it
 
 	turn      chan struct{} // a lock that orders the requests; guards the rest
 	requested bool          // the server may have got a resources/subscribe
 	listening *listening    // on the stateless protocol
-}
-
-// subscriptions holds those of one session.
-type subscriptions struct {
-	mu      sync.Mutex
-	byTopic map[Topic]*subscription
-	listens map[int64]*listenRequest
-	closed  bool
 }
 
 // A refusal is why a server will not report changes. It matches [ErrCannotWatch], and
@@ -79,20 +69,20 @@ func refusalIn(f *fault.Fault) *refusal {
 
 // Watch subscribes to a topic. If the server cannot report changes to it, that is
 // no error here, and the Watch's Refusal says so. Stop must be called on the Watch.
-func (c *Client) Watch(ctx context.Context, a *transport.Attempt, topic Topic) (*Watch, error) {
-	w := c.join(topic)
+func (all *Set) Watch(ctx context.Context, r *transport.Request, topic Topic) (*Watch, error) {
+	w := all.join(topic)
 	var err error
-	switch offered := c.Capabilities(); {
+	switch offered := all.session.Capabilities(); {
 	case !topic.IsTools && (offered.Resources == nil || !offered.Resources.Subscribe):
 		w.refusal.Store(&refusal{reason: "it offers no subscriptions to resources"})
-	case c.stateless.Load():
+	case all.session.IsStateless():
 		wanted := &mcp.NotificationSubscriptions{ToolsListChanged: topic.IsTools}
 		if !topic.IsTools {
 			wanted.ResourceSubscriptions = []string{topic.URI}
 		}
-		err = w.listen(ctx, &mcp.SubscriptionsListenParams{Meta: c.meta, Notifications: wanted})
+		err = w.listen(ctx, &mcp.SubscriptionsListenParams{Meta: all.session.Meta(), Notifications: wanted})
 	default:
-		err = w.subscribe(ctx, a)
+		err = w.subscribe(ctx, r)
 	}
 	if err != nil {
 		w.Stop()
@@ -101,8 +91,7 @@ func (c *Client) Watch(ctx context.Context, a *transport.Attempt, topic Topic) (
 	return w, nil
 }
 
-func (c *Client) join(topic Topic) *Watch {
-	all := &c.subscriptions
+func (all *Set) join(topic Topic) *Watch {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	if all.byTopic == nil {
@@ -111,7 +100,7 @@ func (c *Client) join(topic Topic) *Watch {
 	if all.byTopic[topic] == nil {
 		all.byTopic[topic] = &subscription{topic: topic, watches: map[*Watch]struct{}{}, turn: make(chan struct{}, 1)}
 	}
-	w := &Watch{Changed: make(chan struct{}, 1), Doubted: make(chan struct{}, 1), client: c, shared: all.byTopic[topic], release: func() {}}
+	w := &Watch{Changed: make(chan struct{}, 1), Doubted: make(chan struct{}, 1), set: all, shared: all.byTopic[topic], release: func() {}}
 	w.shared.watches[w] = struct{}{}
 	return w
 }
@@ -128,9 +117,9 @@ func (s *subscription) takeTurn(ctx context.Context) error {
 func (s *subscription) endTurn() { <-s.turn }
 
 // subscribe subscribes on the protocols that have sessions.
-func (w *Watch) subscribe(ctx context.Context, a *transport.Attempt) error {
-	c, shared := w.client, w.shared
-	if listener, ok := c.Link.Conn.(transport.Listener); ok {
+func (w *Watch) subscribe(ctx context.Context, r *transport.Request) error {
+	all, shared := w.set, w.shared
+	if listener, ok := all.link.Conn.(transport.Listener); ok {
 		w.listener, w.release = listener, listener.Listen(ctx)
 	}
 	if shared.topic.IsTools || w.Refusal() != nil {
@@ -143,9 +132,9 @@ func (w *Watch) subscribe(ctx context.Context, a *transport.Attempt) error {
 	if shared.confirmed.Load() {
 		return nil
 	}
-	_, err := c.Send(ctx, a, &mcp.SubscribeParams{URI: shared.topic.URI})
+	_, err := all.session.Send(ctx, r, &mcp.SubscribeParams{URI: shared.topic.URI})
 	shared.confirmed.Store(err == nil)
-	shared.requested = shared.requested || err == nil || ctx.Err() != nil && a.MayHaveRun()
+	shared.requested = shared.requested || err == nil || ctx.Err() != nil && r.Attempt.MayHaveRun()
 	if refused := refusalIn(fault.Of(err)); refused != nil {
 		w.refusal.Store(refused)
 		return nil
@@ -171,13 +160,13 @@ func (w *Watch) IsConfirmed() bool { return w.shared.confirmed.Load() && w.Refus
 // Stop ends the Watch, and the subscription if no other Watch shares it.
 func (w *Watch) Stop() {
 	defer w.release()
-	all, shared := &w.client.subscriptions, w.shared
+	all, shared := w.set, w.shared
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	if len(shared.watches) == 1 {
 		shared.turn <- struct{}{} // nobody else has it, and whoever joins now waits for it
 		all.mu.Unlock()
-		w.client.unsubscribe(shared)
+		w.set.unsubscribe(shared)
 		all.mu.Lock()
 		shared.endTurn()
 	}
@@ -187,61 +176,16 @@ func (w *Watch) Stop() {
 	}
 }
 
-func (c *Client) unsubscribe(s *subscription) {
+func (all *Set) unsubscribe(s *subscription) {
 	s.stopListening()
 	s.confirmed.Store(false)
 	if !s.requested {
 		return
 	}
 	s.requested = false
-	ctx, cancel := wait.WithLimit(c.ctx, c.Link.StopTimeout)
+	ctx, cancel := wait.WithLimit(all.ctx, all.link.StopTimeout)
 	defer cancel()
-	if _, err := c.Send(ctx, &transport.Attempt{Background: true}, &mcp.UnsubscribeParams{URI: s.topic.URI}); err != nil {
-		c.Link.Log.Debug("cannot unsubscribe from a resource of an MCP server", "error", err)
+	if _, err := all.session.Send(ctx, &transport.Request{Options: transport.Options{Background: true}}, &mcp.UnsubscribeParams{URI: s.topic.URI}); err != nil {
+		all.link.Log.Debug("cannot unsubscribe from a resource of an MCP server", "error", err)
 	}
-}
-
-// signal wakes the watches of a topic. refused is why no change will be reported to
-// them, or nil.
-func (all *subscriptions) signal(topic Topic, refused *refusal) {
-	all.mu.Lock()
-	defer all.mu.Unlock()
-	if s := all.byTopic[topic]; s != nil {
-		s.signalLocked(refused)
-	}
-}
-
-// signalResource wakes the watches of the resource, and of each that it is within.
-func (all *subscriptions) signalResource(uri string) {
-	const maxParentLength = 2048 // so that a huge URI costs little
-	all.signal(Topic{URI: uri}, nil)
-	for end, parents := 0, uri+"/"; end < min(len(parents), maxParentLength); end++ {
-		if strings.IndexByte(uriSeparators, parents[end]) >= 0 {
-			all.signal(Topic{URI: uri[:end]}, nil)
-			all.signal(Topic{URI: uri[:end] + "/"}, nil)
-		}
-	}
-}
-
-func (all *subscriptions) eachWatch(do func(*Watch)) {
-	all.mu.Lock()
-	defer all.mu.Unlock()
-	for _, s := range all.byTopic {
-		for w := range s.watches {
-			do(w)
-		}
-	}
-}
-
-func (s *subscription) signalLocked(refused *refusal) {
-	for w := range s.watches {
-		w.refusal.CompareAndSwap(nil, refused)
-		wait.Signal(w.Changed)
-	}
-}
-
-func (all *subscriptions) close() {
-	all.mu.Lock()
-	defer all.mu.Unlock()
-	all.closed = true
 }
