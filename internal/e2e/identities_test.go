@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/cookiejar"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -478,5 +479,23 @@ func TestCredentialsGoOnlyToTheServerTheyWereChosenFor(t *testing.T) {
 		assert.Equal(t, "bob/for-the-second", seen)
 		n.journal.Write("release")
 		require.NoError(t, <-running)
+	})
+}
+
+func TestEvictedSessionsThatAreSlowToEndDoNotPileUp(t *testing.T) {
+	t.Parallel()
+	inFakeTime(t, initializeVersion, nil, func(t *testing.T, w fakeWeb) {
+		w.Script(func(v *ts.Visit) {
+			if v.Request.Method == http.MethodDelete {
+				time.Sleep(time.Second)
+			}
+			v.Pass()
+		})
+		w.entry.Policy.MaxIdentities = 3
+		m := w.serveUsers(t)
+		for n := range 30 {
+			require.NoError(t, echoWithin(asUser(t, n), m, time.Minute))
+			require.LessOrEqual(t, len(slices.Collect(w.server.Sessions())), 2*3)
+		}
 	})
 }

@@ -313,3 +313,23 @@ func TestHandlersDoNotKeepASessionlessServerOfTheOlderProtocolFromConnecting(t *
 	entry, _ := httpEntry(t, server, "", mcp.StreamableHTTPOptions{Stateless: true})
 	requireProtocol(t, serve(t, listening(entry, "")), initializeVersion)
 }
+
+func TestProgressThatTheResultOvertakesArrivesBeforeTheCallReturns(t *testing.T) {
+	t.Parallel()
+	inFakeTime(t, initializeVersion, nil, func(t *testing.T, w fakeWeb) {
+		ts.Add(w.server, "report", func(_ context.Context, req *mcp.CallToolRequest, _ ts.Args) (string, error) {
+			report := func(step float64) { // on the standing stream, which is slower than the reply
+				params := &mcp.ProgressNotificationParams{ProgressToken: req.Params.GetProgressToken(), Progress: step, Total: 2}
+				_ = req.Session.NotifyProgress(context.Background(), params)
+			}
+			report(1)
+			time.Sleep(time.Second)
+			time.AfterFunc(5*time.Millisecond, func() { report(2) })
+			return "", nil
+		})
+		var seen []float64
+		record := cm.WithProgress(func(p *mcp.ProgressNotificationParams) { seen = append(seen, p.Progress) })
+		require.NoError(t, callErr(t.Context(), serve(t, w.entry), "report", ts.Args{}, record))
+		assert.Equal(t, []float64{1, 2}, seen)
+	})
+}

@@ -485,3 +485,20 @@ func TestAPublicResultIsCachedAndIsTheCallersOwn(t *testing.T) {
 		}
 	})
 }
+
+func TestPingsInATightLoopDoNotHammerAServerThatIsDown(t *testing.T) {
+	eachProtocolInFakeTime(t, func(t *testing.T, w fakeWeb) {
+		w.Script(func(v *ts.Visit) {
+			if v.Method == "initialize" {
+				w.j.Write("handshake")
+			}
+			time.Sleep(time.Millisecond)
+			v.WriteHeader(http.StatusBadGateway)
+		})
+		m := serve(t, w.entry)
+		for start := time.Now(); time.Since(start) < 2*time.Second; {
+			require.Error(t, m.Ping(t.Context(), "s"))
+		}
+		assert.Less(t, w.j.Count("handshake"), 30)
+	})
+}

@@ -553,3 +553,45 @@ func TestFailedKeepAlivePingIsALostSession(t *testing.T) {
 		eventuallyWorks(t, m)
 	})
 }
+
+func TestServerThatIgnoresPingsKeepsItsSessionWhenACallTimesOut(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		j := ts.NewJournal(t)
+		server := ts.New(j, nil)
+		server.AddReceivingMiddleware(func(next mcp.MethodHandler) mcp.MethodHandler {
+			return func(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
+				if call, ok := req.(*mcp.CallToolRequest); method == "ping" || ok && call.Params.Name == "hang" {
+					<-t.Context().Done()
+				}
+				return next(ctx, method, req)
+			}
+		})
+		m := serve(t, cm.ServerEntry{Name: "s", Server: server})
+		requireWorks(t, m)
+		requireClass(t, callErr(t.Context(), m, "hang", ts.Args{}, cm.WithTimeout(time.Second)), cm.ErrOutcomeUnknown)
+		time.Sleep(10 * time.Minute)
+		requireWorks(t, m)
+		assert.Equal(t, 1, j.Count("connect"))
+	})
+}
+
+func TestOnlySessionOfAServerOutlivesAToolThatCallsItUnknown(t *testing.T) {
+	t.Parallel()
+	inFakeTime(t, initializeVersion, nil, func(t *testing.T, w fakeWeb) {
+		m := serve(t, w.entry)
+		requireWorks(t, m)
+		w.Script(func(v *ts.Visit) {
+			switch {
+			case v.Method == "initialize", v.Method == "server/discover":
+				v.Reply(http.StatusBadRequest, "text/plain", "Server already initialized")
+			case v.Params.Name == "record":
+				v.Reply(http.StatusInternalServerError, "text/plain", "the browser's session has expired")
+			default:
+				v.Pass()
+			}
+		})
+		requireClass(t, callErr(t.Context(), m, "record", ts.Args{}), cm.ErrOutcomeUnknown)
+		requireWorks(t, m)
+	})
+}

@@ -136,3 +136,31 @@ func TestOlderProtocolHasNoRoutingHeaders(t *testing.T) {
 	require.NoError(t, err)
 	assert.Empty(t, last("tools/call"))
 }
+
+func TestEditingAListingChangesNoLaterCall(t *testing.T) {
+	t.Parallel()
+	server := ts.New("", nil)
+	server.AddTool(&mcp.Tool{Name: "route", InputSchema: json.RawMessage(routedSchema)},
+		func(context.Context, *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+			return ts.Text("routed"), nil
+		})
+	_, site := httpEntry(t, server, statelessVersion, mcp.StreamableHTTPOptions{})
+	var regions []string
+	site.OnTool("route", func(v *ts.Visit) {
+		regions = append(regions, v.Request.Header.Get("Mcp-Param-Region"))
+		v.Pass()
+	})
+	m := serve(t, cm.ServerEntry{Name: "s", ProtocolVersion: statelessVersion, Dial: func(context.Context) (mcp.Transport, error) {
+		return &mcp.StreamableClientTransport{Endpoint: site.URL}, nil
+	}})
+
+	tools, err := m.ListTools(t.Context(), "s")
+	require.NoError(t, err)
+	for _, tool := range tools { // as a gateway does
+		tool.Name = "s_" + tool.Name
+		delete(tool.InputSchema.(map[string]any), "properties")
+	}
+	_, err = m.CallTool(t.Context(), "s", "route", map[string]string{"region": "north"})
+	require.NoError(t, err)
+	assert.Equal(t, []string{"north"}, regions)
+}
