@@ -268,29 +268,22 @@ func (c *Client) Close() {
 	c.Subscriptions.Close()
 }
 
-// handshakeRequest makes a request of the handshake. The SDK turns to initialize
-// whatever happens to server/discover, so trouble that may pass gets a few tries first.
+// handshakeRequest makes a request of the handshake. The SDK turns to initialize whatever
+// happens to server/discover, so its failure is kept here.
 func (c *Client) handshakeRequest(ctx context.Context, method string, params mcp.Params) (mcp.Result, error) {
-	const tries = 3
-	r := &transport.Request{Method: method}
-	_, r.HasDeadline = ctx.Deadline()
 	if c.discoverErr != nil && fault.Of(c.discoverErr).RetryAfter > 0 {
 		return nil, fault.NotRun(errors.New("the server has asked for a pause"))
 	}
-	var pacer wait.Pacer
-	for try := 1; ; try++ {
-		res, err := c.Request(ctx, r, params)
-		switch f := fault.Of(err); {
-		case err != nil && ctx.Err() != nil:
-			return nil, ctx.Err()
-		case err == nil || r.Method != transport.MethodDiscover:
-			return res, err
-		case try == tries || !f.IsDueTo(fault.Temporary) || f.Kind == fault.Unreachable || f.RetryAfter > 0:
-			c.discoverErr = err
-			return nil, err
-		}
-		wait.Sleep(ctx, pacer.Next(0))
+	r := &transport.Request{Method: method}
+	_, r.HasDeadline = ctx.Deadline()
+	res, err := c.Request(ctx, r, params)
+	switch {
+	case err != nil && ctx.Err() != nil:
+		return nil, ctx.Err()
+	case err != nil && method == transport.MethodDiscover:
+		c.discoverErr = err
 	}
+	return res, err
 }
 
 func (c *Client) noteStep(ctx context.Context, method string, req mcp.Request) {
