@@ -29,7 +29,7 @@ linters:
             - { pkg: github.com/mcp-suite/clientmanager/internal/httpx, desc: the pool knows no transport }
             - { pkg: github.com/mcp-suite/clientmanager/internal/proc, desc: the pool knows no transport }
         client:
-          files: ["**/internal/client/**", "**/internal/handshake/**", "!$test"]
+          files: ["**/internal/client/**", "**/internal/handshake/**", "**/internal/subscription/**", "!$test"]
           deny:
             - { pkg: github.com/mcp-suite/clientmanager/internal/pool, desc: the pool is above the client }
             - { pkg: github.com/mcp-suite/clientmanager/internal/transport/, desc: the client knows no transport }
@@ -47,6 +47,7 @@ linters:
             - "!**/internal/client/**"
             - "!**/internal/handshake/**"
             - "!**/internal/standin/**"
+            - "!**/internal/subscription/**"
             - "!**/internal/transport/**"
             - "!$test"
           deny:
