@@ -25,3 +25,19 @@ func Main(m *testing.M) {
 	_ = flag.Set("test.parallel", "8")
 	goleak.VerifyTestMain(m)
 }
+
+// SkipIfShort leaves a test out under -short. It is for those that are about sheer size or
+// number, which the race detector and Wine make ten times slower and cannot learn more from.
+func SkipIfShort(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it is large")
+	}
+}
+
+// Seeds returns how many seeds to try, which is a fifth of n under -short.
+func Seeds(n uint64) uint64 {
+	if testing.Short() {
+		return (n + 4) / 5
+	}
+	return n
+}

@@ -191,7 +191,7 @@ func replyOnAnyCarrier(reply func(m *ts.Message, text string)) func(*testing.T, 
 
 func TestPlantedSecretsAreShownNowhere(t *testing.T) {
 	t.Parallel()
-	for seed := range *secretSeeds {
+	for seed := range e2e.Seeds(*secretSeeds) {
 		e2e.EachAtOnce(t, echoes, func(t *testing.T, echo func(*testing.T, *rand.Rand, string, string) cm.ServerEntry) {
 			name := t.Name()[strings.LastIndex(t.Name(), "/"):]
 			r := rand.New(rand.NewPCG(seed, uint64(len(name))))

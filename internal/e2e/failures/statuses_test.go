@@ -18,6 +18,7 @@ import (
 )
 
 func TestAnswerUnderAnyStatus(t *testing.T) {
+	e2e.SkipIfShort(t)
 	e2e.EachProtocol(t, func(t *testing.T, w e2e.Web) {
 		m := e2e.Serve(t, w.Entry)
 		answer := `{"jsonrpc":"2.0","id":$ID,"error":{"code":-32602,"message":"no","data":"` + strings.Repeat("x", 100_000) + `"}}`

@@ -29,6 +29,7 @@ func unusableAnswers() []string {
 // The replies are scripted, since under the race detector the SDK's server would
 // spend many seconds on encoding them.
 func TestLargeResultArrives(t *testing.T) {
+	e2e.SkipIfShort(t)
 	t.Parallel()
 	answer := e2e.AnswerWith("$ID", "$HUGE")
 	whole, streamed := e2e.NewWeb(t, e2e.InitializeVersion), e2e.NewWeb(t, e2e.StatelessVersion)
@@ -74,6 +75,7 @@ func TestEndlessMessageOverHTTPIsRefused(t *testing.T) {
 }
 
 func TestDeepOrGarbledMessageOverHTTPIsRefused(t *testing.T) {
+	e2e.SkipIfShort(t)
 	e2e.EachProtocol(t, func(t *testing.T, w e2e.Web) {
 		m := e2e.Serve(t, w.Entry)
 		for _, answer := range unusableAnswers() {
@@ -88,6 +90,7 @@ func TestDeepOrGarbledMessageOverHTTPIsRefused(t *testing.T) {
 }
 
 func TestEndlessOrDeepMessageOverStdioIsRefused(t *testing.T) {
+	e2e.SkipIfShort(t)
 	m, _ := e2e.ServeChild(t, ts.Child{}, cm.Policy{MaxMessageBytes: 8 << 20})
 	err := e2e.CallErr(t.Context(), m, "stdout", ts.Args{N: -1, Text: strings.Repeat("x", 4096)}, cm.Idempotent())
 	e2e.RequireClass(t, err, cm.ErrOutcomeUnknown, "MaxMessageBytes")

@@ -311,6 +311,7 @@ func TestEachOfACallsOwnQuestionsStopsItsClock(t *testing.T) {
 }
 
 func TestWaitingQuestionsCostTheSameEachHoweverManyThereAre(t *testing.T) {
+	e2e.SkipIfShort(t)
 	bytesForEach := func(calls int) (bytes float64) {
 		synctest.Test(t, func(t *testing.T) {
 			entry := inMemory(addAskApart(ts.New("", nil)), e2e.InitializeVersion)

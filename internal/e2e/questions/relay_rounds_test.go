@@ -185,6 +185,7 @@ func TestHandlersOwnStatePassesThrough(t *testing.T) {
 }
 
 func TestCallersWhoWalkAwayLeaveNothingBehind(t *testing.T) {
+	e2e.SkipIfShort(t)
 	const callers = 10_000 // as many as may wait
 	inUse := func() (goroutines int, heap int64) {
 		synctest.Wait()

@@ -33,6 +33,9 @@ type network struct {
 func eachNetwork(t *testing.T, version string, test func(*testing.T, network)) {
 	for _, http2 := range []bool{false, true} {
 		for _, wrapped := range []bool{false, true} {
+			if testing.Short() && wrapped != (http2 == (version == e2e.StatelessVersion)) {
+				continue // each pair of the three choices still meets
+			}
 			t.Run(fmt.Sprintf("%s, HTTP2 %t, wrapped %t", version, http2, wrapped), func(t *testing.T) {
 				t.Parallel()
 				e2e.InFakeTime(t, version, nil, func(t *testing.T, w e2e.FakeWeb) {
@@ -101,6 +104,9 @@ func TestNewCallsWorkSecondsAfterConnectionsDie(t *testing.T) {
 	for death, strike := range deaths {
 		for callers, limit := range map[string]time.Duration{"patient": 0, "impatient": 200 * time.Millisecond} {
 			for _, users := range []string{"old", "new"} {
+				if testing.Short() && (users == "old") == (limit == 0) {
+					continue
+				}
 				t.Run(death+", "+callers+" "+users+" users", func(t *testing.T) {
 					eachNetworkAndProtocol(t, func(t *testing.T, n network) {
 						m := n.ServeUsers(t)

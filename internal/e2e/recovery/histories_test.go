@@ -100,7 +100,7 @@ func (h *changingHost) isOld(session string) bool {
 func TestRunningManagerIsNeverWorseOffThanANewOne(t *testing.T) {
 	t.Parallel()
 	seeds := map[string]uint64{}
-	for n := range *healthHistories {
+	for n := range e2e.Seeds(*healthHistories) {
 		seeds[fmt.Sprint("seed ", *healthSeed+n)] = *healthSeed + n
 	}
 	e2e.EachAtOnce(t, seeds, func(t *testing.T, seed uint64) {

@@ -165,6 +165,7 @@ func TestRefusalOfTheResultOfACompletedTaskDoesNotSuggestThatItDidNotRun(t *test
 }
 
 func TestPaceOfPollsIsTheServersWithinBounds(t *testing.T) {
+	e2e.SkipIfShort(t)
 	for pace, polls := range map[string]int{"2000": 300, "0": 6000, "-5": 6000, "86400000": 20, "1e300": 20, "null": 600} {
 		t.Run(pace, func(t *testing.T) {
 			taskScript{"tools/call": result(extensionHandle), "tasks/get": taskIs("working", `"pollIntervalMs":`+pace)}.play(t, func(t *testing.T, entry cm.ServerEntry, j ts.Journal) {

@@ -229,7 +229,7 @@ func (st *stage) take(ctx context.Context, client twin, number int, s step) {
 
 func TestManagerIsNeverWorseThanBareSessions(t *testing.T) {
 	t.Parallel()
-	for n := range *twinStories {
+	for n := range e2e.Seeds(*twinStories) {
 		t.Run(fmt.Sprint("seed ", *twinSeed+n), func(t *testing.T) {
 			t.Parallel()
 			s := newStory(*twinSeed + n)
