@@ -18,43 +18,26 @@ var expectedFailures = []string{
 	"auth/enterprise-managed-authorization", "auth/wif-jwt-bearer",
 }
 
+// timedScenario measures a pause, so only a run by itself counts.
+const timedScenario = "sse-retry"
+
 func TestConformance(t *testing.T) {
 	suite, client := tool(t, "npm/node_modules/.bin/conformance"), build(t, "./conformance")
-	for _, run := range []struct {
-		name      string
-		flags     []string
-		scenarios int
-	}{
-		{"all", nil, 48},
-		{statelessVersion, []string{"--spec-version", statelessVersion}, 33},
-	} {
-		t.Run(run.name, func(t *testing.T) {
-			list, err := exec.Command(suite, append([]string{"list", "--client"}, run.flags...)...).Output()
-			require.NoError(t, err)
-			scenarios := regexp.MustCompile(`(?m)^ +- (\S+)`).FindAllStringSubmatch(string(list), -1)
-			require.Len(t, scenarios, run.scenarios)
-
-			var passed int
-			var failed, unchecked []string
-			for _, match := range scenarios {
-				scenario := match[1]
-				t.Run(scenario, func(t *testing.T) {
-					cmd := exec.Command(suite, append([]string{"client", "--command", client, "--scenario", scenario}, run.flags...)...)
-					cmd.Dir = t.TempDir()
-					out, err := cmd.CombinedOutput()
-					assert.Equal(t, slices.Contains(expectedFailures, scenario), err != nil, "whether it fails:\n%s", out)
-					if err != nil {
-						failed = append(failed, scenario)
-						return
-					}
-					passed++
-					if !regexp.MustCompile(`Passed: [1-9]`).Match(out) {
-						unchecked = append(unchecked, scenario)
-					}
-				})
-			}
-			t.Logf("%d of %d scenarios pass; these fail: %v; these pass with every check skipped: %v",
-				passed, passed+len(failed), failed, unchecked)
-		})
+	run := func(flags ...string) ([]byte, error) {
+		cmd := exec.Command(suite, append([]string{"client", "--command", client}, flags...)...)
+		cmd.Dir = t.TempDir()
+		return cmd.CombinedOutput()
 	}
+	for scenarios, flags := range map[int][]string{48: nil, 33: {"--spec-version", statelessVersion}} {
+		out, _ := run(append(flags, "--suite", "all")...) // which fails if any scenario does
+		verdicts := regexp.MustCompile(`(?m)^([✓✗]) (\S+): \d+ passed`).FindAllStringSubmatch(string(out), -1)
+		require.Len(t, verdicts, scenarios, "%s", out)
+		for _, verdict := range verdicts {
+			if scenario, failed := verdict[2], verdict[1] == "✗"; scenario != timedScenario {
+				assert.Equal(t, slices.Contains(expectedFailures, scenario), failed, "whether %s fails with %q", scenario, flags)
+			}
+		}
+	}
+	out, err := run("--scenario", timedScenario)
+	assert.NoError(t, err, "%s", out)
 }
