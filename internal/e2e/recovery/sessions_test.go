@@ -235,21 +235,23 @@ func TestHealsAfterARedeployAsAnotherKindOfServer(t *testing.T) {
 func TestOnlySessionOfAServerOutlivesAnOutage(t *testing.T) {
 	t.Parallel()
 	e2e.EachAtOnce(t, e2e.Outages, func(t *testing.T, outage func(*ts.Visit)) {
-		w, server := e2e.NewWeb(t, ""), withOneSession((*ts.Visit).Pass)
-		w.Script(server)
-		w.Entry.Policy.ConnectTimeout = 2 * time.Second
-		m := e2e.Serve(t, w.Entry)
-		e2e.RequireWorks(t, m)
+		e2e.InFakeTime(t, "", nil, func(t *testing.T, w e2e.FakeWeb) {
+			server := withOneSession((*ts.Visit).Pass)
+			w.Script(server)
+			w.Entry.Policy.ConnectTimeout = 2 * time.Second
+			m := e2e.Serve(t, w.Entry)
+			e2e.RequireWorks(t, m)
 
-		w.Script(func(v *ts.Visit) {
-			assert.NotEqual(t, http.MethodDelete, v.Request.Method, "the session was given up")
-			outage(v)
+			w.Script(func(v *ts.Visit) {
+				assert.NotEqual(t, http.MethodDelete, v.Request.Method, "the session was given up")
+				outage(v)
+			})
+			record := e2e.NumberedCalls(t, m, w.Journal, 300*time.Millisecond)
+			callUntilDown(t, m, record)
+			w.Script(server)
+			e2e.RequireHeals(t, record)
+			assert.EqualValues(t, 1, m.Status()[0].Connects)
 		})
-		record := e2e.NumberedCalls(t, m, w.Journal, 300*time.Millisecond)
-		callUntilDown(t, m, record)
-		w.Script(server)
-		e2e.RequireHeals(t, record)
-		assert.EqualValues(t, 1, m.Status()[0].Connects)
 	})
 }
 
