@@ -228,10 +228,11 @@ func expiring(parent context.Context, limit time.Duration) (ctx context.Context,
 	return ctx, func() { timer.Stop() }
 }
 
-// once makes one try, and a second if the first went to a network connection that was dead.
+// once makes one try, and a second if the first went to a network connection that was dead, or
+// to a replica that stopped in the middle of it.
 func (h *Handshake) once(ctx context.Context, open Opener, version string, limit time.Duration) (*client.Client, error) {
 	c, err := h.try(ctx, open, version, limit)
-	if err != nil && fault.Of(err).StaleConnection {
+	if f := fault.Of(err); err != nil && (f.StaleConnection || f.Kind == fault.Stale) {
 		return h.try(ctx, open, version, limit)
 	}
 	return c, err
