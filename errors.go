@@ -162,5 +162,5 @@ func (e *ToolError) Error() string {
 
 // Is matches [ErrOutcomeUnknown] if [Propagate] marked the result so.
 func (e *ToolError) Is(target error) bool {
-	return target == ErrOutcomeUnknown && e.Result != nil && e.Result.Meta[outcomeKey] == outcomeUnknown
+	return target == ErrOutcomeUnknown && e.Result != nil && e.Result.Meta[fault.OutcomeKey] == fault.OutcomeUnknown
 }

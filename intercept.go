@@ -114,12 +114,8 @@ func isNil[T any](v T) bool {
 	return !value.IsValid() || value.Kind() == reflect.Pointer && value.IsNil()
 }
 
-// The _meta keys that join calls across servers, and the outcome mark.
-const (
-	hopsKey        = "clientmanager/hops"
-	outcomeKey     = "clientmanager/outcome"
-	outcomeUnknown = "unknown"
-)
+// hopsKey is the key in _meta that counts the calls in a chain across servers.
+const hopsKey = "clientmanager/hops"
 
 var traceKeys = [...]string{"traceparent", "tracestate", "baggage"}
 
@@ -191,7 +187,7 @@ func markOutcome(res mcp.Result, err error) (mcp.Result, error) {
 	}
 	meta := mcp.Meta{}
 	maps.Copy(meta, marked.Meta)
-	meta[outcomeKey] = outcomeUnknown
+	meta[fault.OutcomeKey] = fault.OutcomeUnknown
 	marked.Meta = meta
 	return &marked, nil
 }
@@ -208,5 +204,5 @@ func handlersFailure(res mcp.Result, err error) error {
 // isMarkedUnknown reports whether the data of a JSON-RPC error has the outcome mark.
 func isMarkedUnknown(failure *jsonrpc.Error) bool {
 	var data map[string]any
-	return failure != nil && json.Unmarshal(failure.Data, &data) == nil && data[outcomeKey] == outcomeUnknown
+	return failure != nil && json.Unmarshal(failure.Data, &data) == nil && data[fault.OutcomeKey] == fault.OutcomeUnknown
 }

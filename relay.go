@@ -7,6 +7,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/mcp-suite/clientmanager/internal/fault"
 	"github.com/mcp-suite/clientmanager/internal/relay"
 )
 
@@ -21,7 +22,8 @@ import (
 //
 // A caller on protocol 2026-07-28 gets the question as an input_required result. The
 // handler waits for the caller's next request, for up to ten minutes, and runs only once.
-// That request must reach the same *mcp.Server in the same process.
+// That request must reach the same *mcp.Server in the same process, which package replica
+// sees to behind a balancer.
 // If such a caller cannot take a question, and the handler fails with that error, the
 // caller gets the JSON-RPC error -32021, which names the capability that it lacks.
 func Relay(next mcp.MethodHandler) mcp.MethodHandler {
@@ -31,7 +33,7 @@ func Relay(next mcp.MethodHandler) mcp.MethodHandler {
 		if failure := handlersFailure(res, err); failure != nil {
 			var mark map[string]any
 			if errors.Is(failure, ErrOutcomeUnknown) { // the question was a neighbour's, which had begun
-				mark = map[string]any{outcomeKey: outcomeUnknown}
+				mark = map[string]any{fault.OutcomeKey: fault.OutcomeUnknown}
 			}
 			if missing := relay.MissingCapability(req, failure, mark); missing != nil {
 				return nil, missing

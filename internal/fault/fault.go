@@ -15,6 +15,13 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
+// A server tells its caller that a failed call may have run by this key and value, in a
+// result's _meta or in the data of a JSON-RPC error.
+const (
+	OutcomeKey     = "clientmanager/outcome"
+	OutcomeUnknown = "unknown"
+)
+
 // Kind says what sort of thing went wrong.
 type Kind int
 

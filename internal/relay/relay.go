@@ -57,6 +57,9 @@ func Middleware(next mcp.MethodHandler) mcp.MethodHandler {
 		if !ok || strings.HasPrefix(method, "notifications/") {
 			return next(ctx, method, req)
 		}
+		if method != "subscriptions/listen" { // a session's handler runs on if its HTTP request is cut
+			defer homeIn(ctx).Hold()()
+		}
 		c := &caller{first: first}
 		handle := func(ctx context.Context) (mcp.Result, error) {
 			return next(context.WithValue(ctx, callerKey{}, c), method, req)

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"crypto/rand"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
@@ -150,8 +149,9 @@ type waitingRoom struct {
 }
 
 type waiter struct {
-	caller *caller
-	expiry *time.Timer
+	caller  *caller
+	release func() // of the hold on its Home
+	expiry  *time.Timer
 }
 
 // serve answers one round. If it is the first, c is its caller and handle its handler.
@@ -185,8 +185,9 @@ func (w *waitingRoom) await(r round, fields roundFields, c *caller) (mcp.Result,
 			res, err := c.job.outcome()
 			return escapeState(res), err
 		}
-		t := ticketFor(r.req, fields, ownPrefix+rand.Text())
-		if w.add(t, c) {
+		home := homeIn(r.ctx)
+		t := ticketFor(r.req, fields, ownPrefix+home.NewToken())
+		if w.add(t, c, home) {
 			return fields.ask(questions, t.state), nil
 		}
 		c.setRound(r)
@@ -194,7 +195,7 @@ func (w *waitingRoom) await(r round, fields roundFields, c *caller) (mcp.Result,
 	}
 }
 
-func (w *waitingRoom) add(t ticket, c *caller) (hasRoom bool) {
+func (w *waitingRoom) add(t ticket, c *caller, home Home) (hasRoom bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if len(w.waiting) >= maxWaiting {
@@ -203,7 +204,7 @@ func (w *waitingRoom) add(t ticket, c *caller) (hasRoom bool) {
 	if w.waiting == nil {
 		w.waiting = map[ticket]waiter{}
 	}
-	w.waiting[t] = waiter{c, time.AfterFunc(callers.Patience, func() {
+	w.waiting[t] = waiter{c, home.Hold(), time.AfterFunc(callers.Patience, func() {
 		if w.take(t) != nil {
 			c.job.cancel(errExpired)
 		}
@@ -220,6 +221,7 @@ func (w *waitingRoom) take(t ticket) *caller {
 		return nil
 	}
 	found.expiry.Stop()
+	found.release()
 	delete(w.waiting, t)
 	if len(w.waiting) == 0 {
 		w.waiting = nil // a map never shrinks

@@ -1,0 +1,267 @@
+package replica_test
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"regexp"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/auth"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.uber.org/goleak"
+
+	cm "github.com/mcp-suite/clientmanager"
+	"github.com/mcp-suite/clientmanager/internal/e2e"
+	ts "github.com/mcp-suite/clientmanager/internal/testserver"
+	"github.com/mcp-suite/clientmanager/replica"
+)
+
+func TestMain(m *testing.M) {
+	slog.SetDefault(slog.New(slog.DiscardHandler))
+	goleak.VerifyTestMain(m)
+}
+
+var key = []byte("sixteen bytes or more")
+
+// A node is one replica on loopback.
+type node struct {
+	*replica.Router
+	*httptest.Server
+	requests atomic.Int32 // that have reached its port
+	crashed  bool         // so its handlers may wait for answers that never come
+}
+
+func startNode(t testing.TB, key []byte, next http.Handler) *node {
+	n := &node{Server: httptest.NewUnstartedServer(nil)}
+	var err error
+	n.Router, err = replica.NewRouter("http://"+n.Listener.Addr().String(), key)
+	require.NoError(t, err)
+	routed := n.Handler(next)
+	n.Config.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		n.requests.Add(1)
+		routed.ServeHTTP(w, r)
+	})
+	n.Start()
+	t.Cleanup(func() { n.stop(t) })
+	return n
+}
+
+func (n *node) stop(t testing.TB) {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
+	if !n.crashed {
+		assert.NoError(t, n.Drain(ctx))
+	}
+	assert.NoError(t, n.Config.Shutdown(ctx))
+	n.Close()
+}
+
+// verify accepts any token of the form "user/anything".
+func verify(_ context.Context, token string, _ *http.Request) (*auth.TokenInfo, error) {
+	user, _, ok := strings.Cut(token, "/")
+	if !ok {
+		return nil, auth.ErrInvalidToken
+	}
+	return &auth.TokenInfo{UserID: user, Expiration: time.Now().Add(time.Hour)}, nil
+}
+
+// newApp serves both protocols. Its tool "greet" asks its caller for a name.
+func newApp(t testing.TB, j ts.Journal, opts mcp.StreamableHTTPOptions) http.Handler {
+	server := ts.New(j, nil)
+	server.AddReceivingMiddleware(cm.Propagate, cm.Relay)
+	ts.Add(server, "greet", func(ctx context.Context, _ *mcp.CallToolRequest, a ts.Args) (string, error) {
+		j.Write("began %d", a.N)
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		defer context.AfterFunc(t.Context(), cancel)()
+		answer, err := cm.AskCaller(ctx, &mcp.ElicitRequest{Params: ts.Question("who?").Form()})
+		if err != nil {
+			return "", err
+		}
+		return fmt.Sprint("hello ", answer.Content["name"]), nil
+	})
+	e2e.EndSessions(t, server)
+	stateless := opts
+	stateless.Stateless, stateless.PropagateRequestCancellation = true, true
+	older, newer := ts.Handler(server, &opts), ts.Handler(server, &stateless)
+	return auth.RequireBearerToken(verify, nil)(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("Mcp-Protocol-Version") >= e2e.StatelessVersion {
+			newer.ServeHTTP(w, r)
+		} else {
+			older.ServeHTTP(w, r)
+		}
+	}))
+}
+
+// A cluster is three nodes behind a balancer that takes its members in turn.
+type cluster struct {
+	t       *testing.T
+	journal ts.Journal
+	nodes   []*node
+	members atomic.Pointer[[]*node]
+	url     string
+}
+
+func startCluster(t *testing.T, opts mcp.StreamableHTTPOptions) *cluster {
+	c := &cluster{t: t, journal: ts.NewJournal(t)}
+	for range 3 {
+		c.nodes = append(c.nodes, startNode(t, key, newApp(t, c.journal, opts)))
+	}
+	t.Cleanup(func() { // Shutdown gives five seconds to a connection that a peer has dialed and never used
+		ended, cancel := context.WithCancel(context.Background())
+		cancel()
+		for _, n := range c.nodes {
+			_ = n.Drain(ended)
+		}
+	})
+	c.use(c.nodes...)
+	var turn atomic.Int64
+	balancer := httptest.NewServer(&httputil.ReverseProxy{
+		Transport: &http.Transport{DisableKeepAlives: true}, FlushInterval: -1,
+		Rewrite: func(p *httputil.ProxyRequest) {
+			members := *c.members.Load()
+			p.Out.URL.Scheme, p.Out.URL.Host = "http", members[int(turn.Add(1))%len(members)].Listener.Addr().String()
+			if p.Out.Body != nil { // as nginx does
+				body, _ := io.ReadAll(p.Out.Body)
+				p.Out.Body = io.NopCloser(bytes.NewReader(body))
+			}
+		},
+	})
+	t.Cleanup(balancer.Close)
+	c.url = balancer.URL
+	return c
+}
+
+func (c *cluster) use(members ...*node) { c.members.Store(&members) }
+
+// caller returns a manager whose user has a new token for every request.
+func (c *cluster) caller(version string, answer e2e.ElicitationHandler) *cm.Manager {
+	var issued atomic.Int64
+	return e2e.Serve(c.t, e2e.Answering(cm.ServerEntry{
+		Name: "s", URL: c.url, ProtocolVersion: version,
+		Identity: func(context.Context) (cm.Identity, error) {
+			return cm.Identity{Key: "ann", Headers: map[string]string{"Authorization": fmt.Sprint("Bearer ann/", issued.Add(1))}}, nil
+		},
+	}, answer))
+}
+
+func eachProtocol(t *testing.T, test func(t *testing.T, c *cluster, version string)) {
+	for _, version := range e2e.BothVersions {
+		for _, inJSON := range []bool{false, true} {
+			t.Run(fmt.Sprintf("%s, JSON %t", version, inJSON), func(t *testing.T) {
+				test(t, startCluster(t, mcp.StreamableHTTPOptions{JSONResponse: inJSON}), version)
+			})
+		}
+	}
+}
+
+// A person answers each question when the test says so.
+type person struct{ asked, mayAnswer chan struct{} }
+
+func newPerson() person { return person{make(chan struct{}, 1), make(chan struct{})} }
+
+func (p person) answer(ctx context.Context, _ *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
+	p.asked <- struct{}{}
+	select {
+	case <-p.mayAnswer:
+	case <-ctx.Done():
+	}
+	return e2e.NameIs("Ann"), ctx.Err()
+}
+
+func greet(ctx context.Context, m *cm.Manager, n int) error {
+	greeting, err := e2e.Call(ctx, m, "greet", ts.Args{N: int64(n)})
+	if err == nil && greeting != "hello Ann" {
+		err = fmt.Errorf("the greeting is %q", greeting)
+	}
+	return err
+}
+
+// A reply is the whole of an HTTP response.
+type reply struct {
+	status int
+	header http.Header
+	body   string
+}
+
+const (
+	initialize = `{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-11-25","capabilities":{},"clientInfo":{"name":"test","version":"1"}}}`
+	echo       = `{"jsonrpc":"2.0","id":2,"method":"tools/call","params":{"name":"echo","arguments":{"text":"hello"}}}`
+)
+
+// newRequest returns a request of Ann's. header has names and values in turn.
+func newRequest(t testing.TB, method, url, body string, header ...string) *http.Request {
+	req, err := http.NewRequestWithContext(t.Context(), method, url, strings.NewReader(body))
+	require.NoError(t, err)
+	req.Header = http.Header{
+		"Accept": {"application/json, text/event-stream"}, "Content-Type": {"application/json"}, "Authorization": {"Bearer ann/1"},
+	}
+	for pair := range slices.Chunk(header, 2) {
+		req.Header.Set(pair[0], pair[1])
+	}
+	req.Host = cmp.Or(req.Header.Get("Host"), req.Host)
+	return req
+}
+
+func (n *node) post(t testing.TB, body string, header ...string) reply {
+	t.Helper()
+	resp, err := n.Client().Do(newRequest(t, http.MethodPost, n.URL, body, header...))
+	require.NoError(t, err)
+	defer resp.Body.Close()
+	data, err := io.ReadAll(resp.Body)
+	require.NoError(t, err)
+	return reply{resp.StatusCode, resp.Header, string(data)}
+}
+
+const sessionHeader = "Mcp-Session-Id"
+
+func (n *node) openSession(t testing.TB) string {
+	t.Helper()
+	id := n.post(t, initialize).header.Get(sessionHeader)
+	require.NotEmpty(t, id)
+	return id
+}
+
+// round makes a call of "greet" on the stateless protocol, with further members in its params.
+func (n *node) round(t testing.TB, members string) reply {
+	t.Helper()
+	return n.post(t, `{"jsonrpc":"2.0","id":7,"method":"tools/call","params":{"name":"greet","arguments":{},`+members+`"_meta":{
+		"io.modelcontextprotocol/protocolVersion":"2026-07-28","io.modelcontextprotocol/clientInfo":{"name":"test","version":"1"},
+		"io.modelcontextprotocol/clientCapabilities":{"elicitation":{}}}}}`,
+		"Mcp-Protocol-Version", e2e.StatelessVersion, "Mcp-Method", "tools/call", "Mcp-Name", "greet")
+}
+
+func (n *node) firstRound(t testing.TB) (state string) {
+	t.Helper()
+	match := regexp.MustCompile(`"requestState":"([^"]+)"`).FindStringSubmatch(n.round(t, "").body)
+	require.NotNil(t, match)
+	return match[1]
+}
+
+func (n *node) answer(t testing.TB, state string) reply {
+	t.Helper()
+	return n.round(t, fmt.Sprintf(`"requestState":%q,"inputResponses":{"clientmanager/relay:1":{"action":"accept","content":{"name":"Ann"}}},`, state))
+}
+
+// withSession gives every reply the session ID "inner", and then runs next.
+func withSession(next http.HandlerFunc) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set(sessionHeader, "inner")
+		if r.Header.Get(sessionHeader) != "" {
+			next(w, r)
+		}
+	})
+}

@@ -1,0 +1,92 @@
+package replica
+
+import (
+	"bytes"
+	"encoding/json"
+	"io"
+	"net/http"
+	"strings"
+
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcp-suite/clientmanager/internal/fault"
+)
+
+// This file finds out what kind of request a caller has sent.
+
+const sessionHeader = "Mcp-Session-Id"
+
+// isStream reports whether a request would stay open though no call is running.
+func isStream(req *http.Request) bool {
+	if req.Method != http.MethodGet {
+		return req.Header.Get("Mcp-Method") == "subscriptions/listen"
+	}
+	// The SDK's event IDs are the name of a stream, "_" and a number. Only a call's stream has a name.
+	if last := req.Header.Get("Last-Event-ID"); last != "" && !strings.HasPrefix(last, "_") {
+		return false
+	}
+	return req.Header.Get(sessionHeader) != "" || strings.Contains(req.Header.Get("Accept"), "text/event-stream")
+}
+
+// A message is the body of a request. It is empty if that could not be read whole.
+type message []byte
+
+// readMessage reads as much of a body as the SDK accepts by default, and puts it back. Whether
+// a longer one is too long is left to the SDK, since a server may have raised that limit.
+func readMessage(req *http.Request) message {
+	if req.Body == nil || req.Body == http.NoBody {
+		return nil
+	}
+	body, err := io.ReadAll(io.LimitReader(req.Body, mcp.DefaultMaxRequestBodyBytes+1))
+	if err != nil || len(body) > mcp.DefaultMaxRequestBodyBytes {
+		req.Body = io.NopCloser(io.MultiReader(bytes.NewReader(body), req.Body))
+		return nil
+	}
+	req.Body = io.NopCloser(bytes.NewReader(body))
+	return body
+}
+
+// An envelope is the parts of a JSON-RPC message that say where it belongs.
+type envelope struct {
+	ID     json.RawMessage `json:"id"`
+	Method string          `json:"method"`
+	Params struct {
+		RequestState string `json:"requestState"`
+	} `json:"params"`
+}
+
+func (m message) envelope() (e envelope) {
+	_ = json.Unmarshal(m, &e) // the server will say what is wrong with it
+	return e
+}
+
+func (m message) requestState() string {
+	if !bytes.Contains(m, []byte(`"requestState"`)) { // which spares most requests a decoding
+		return ""
+	}
+	return m.envelope().Params.RequestState
+}
+
+// isNewCall reports whether m starts something. A ping does not, and a client may end its
+// session and all its calls when one fails.
+func (m message) isNewCall() bool {
+	e := m.envelope()
+	return e.ID != nil && e.Method != "" && e.Method != "ping" && !strings.HasPrefix(e.Method, "tasks/") && e.Params.RequestState == ""
+}
+
+// refuseSession answers as the SDK does for a session that it does not know.
+func refuseSession(w http.ResponseWriter) { http.Error(w, "session not found", http.StatusNotFound) }
+
+// refuseRound answers a round whose handler has gone with its replica.
+func (m message) refuseRound(w http.ResponseWriter) {
+	data, _ := json.Marshal(map[string]string{fault.OutcomeKey: fault.OutcomeUnknown}) // strings always encode
+	w.Header().Set("Content-Type", "application/json")
+	_ = json.NewEncoder(w).Encode(struct { // nobody is left to tell of a failure
+		Version string          `json:"jsonrpc"`
+		ID      json.RawMessage `json:"id"`
+		Error   jsonrpc.Error   `json:"error"`
+	}{"2.0", m.envelope().ID, jsonrpc.Error{
+		Code: jsonrpc.CodeInternalError, Data: data, Message: "the replica that had begun this call is gone, or cannot be reached",
+	}})
+}
