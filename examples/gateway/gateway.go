@@ -61,7 +61,7 @@ func newGateway(ctx context.Context, neighbours *clientmanager.Manager, verify a
 		go g.follow(context.WithValue(ctx, userKey{}, serviceAccount), name)
 	}
 	mux := http.NewServeMux()
-	mux.Handle("/mcp", auth.RequireBearerToken(verify, nil)(mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return g.server }, nil)))
+	mux.Handle("/mcp", auth.RequireBearerToken(verify, nil)(bothProtocols(g.server)))
 	mux.HandleFunc("GET /ready", g.ready)
 	return mux
 }

@@ -1,19 +1,23 @@
-// Gateway is an MCP server that offers its neighbours' tools as its own, and calls
-// them with each user's own credentials. The part to copy is gateway.go.
+// Gateway is an MCP server that offers its neighbours' tools as its own, and calls them with
+// each user's own credentials. It can run as several replicas. The parts to copy are gateway.go
+// and serve.go. This file stands in for the rest: a neighbour, a store of tokens, and the users.
 //
-// This file stands in for the rest of a deployment: a neighbour, a store of tokens,
-// and two users. It starts the gateway, and calls it as each of them.
+// The environment configures it:
+//
+//	ADDR         where to listen; the default is localhost:8080
+//	REPLICA_URL  where the other replicas reach this one; unset if it runs alone
+//	REPLICA_KEY  the secret that all replicas share
+//	LEAVE_TIME   how long the balancer takes to notice a replica that is not ready, such as 5s
 package main
 
 import (
 	"context"
 	"errors"
-	"fmt"
-	"io"
 	"log"
 	"net/http"
-	"net/http/httptest"
 	"os"
+	"os/signal"
+	"syscall"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/auth"
@@ -54,48 +58,20 @@ func newNotes() *mcp.Server {
 	return server
 }
 
-// signIn returns the entry by which a user reaches the gateway.
-func signIn(user, gatewayURL string) clientmanager.ServerEntry {
-	return clientmanager.ServerEntry{Name: user, URL: gatewayURL + "/mcp", Headers: map[string]string{"Authorization": "Bearer " + user + "-at-gateway"}}
-}
-
 func main() {
-	if err := run(context.Background(), os.Stdout); err != nil {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // so that a second signal ends the program at once
+	if err := start(ctx); err != nil {
 		log.Fatal(err)
 	}
 }
 
-func run(ctx context.Context, out io.Writer) error {
+func start(ctx context.Context) error {
 	neighbours := clientmanager.New(nil)
 	defer neighbours.Close()
 	notes := clientmanager.ServerEntry{Name: "notes", Server: newNotes(), Identity: asUser(notesToken), ClientOptions: relayQuestions}
 	if err := neighbours.Register(notes); err != nil {
 		return err
 	}
-	site := httptest.NewServer(newGateway(ctx, neighbours, verifyUser)) // use an http.Server of your own
-	defer site.Close()
-
-	users := clientmanager.New(nil)
-	defer users.Close()
-	if err := users.RegisterMany(signIn("ann", site.URL), signIn("bob", site.URL)); err != nil {
-		return err
-	}
-	for tools, err := range users.WatchTools(ctx, "ann") { // until the gateway has heard from notes
-		if err != nil {
-			return err
-		}
-		if len(tools) > 0 {
-			fmt.Fprintln(out, "the gateway offers", tools[0].Name)
-			break
-		}
-	}
-	for _, user := range users.RegisteredServers() {
-		showProgress := clientmanager.WithProgress(func(p *mcp.ProgressNotificationParams) { fmt.Fprintf(out, "%s: %s...\n", user, p.Message) })
-		note, err := clientmanager.Call[string](ctx, users, user, "notes.read", nil, showProgress)
-		if err != nil {
-			return err
-		}
-		fmt.Fprintf(out, "%s: %s\n", user, note)
-	}
-	return nil
+	return serve(ctx, newGateway(context.WithoutCancel(ctx), neighbours, verifyUser), neighbours)
 }

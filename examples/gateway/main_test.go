@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -20,6 +21,47 @@ import (
 	"github.com/mcp-suite/clientmanager/clientmanagertest"
 	"github.com/mcp-suite/clientmanager/internal/testserver"
 )
+
+// signIn returns the entry by which a user reaches the gateway.
+func signIn(user, gatewayURL string) clientmanager.ServerEntry {
+	return clientmanager.ServerEntry{Name: user, URL: gatewayURL + "/mcp", Headers: map[string]string{"Authorization": "Bearer " + user + "-at-gateway"}}
+}
+
+// run starts the gateway, and calls it as two users.
+func run(ctx context.Context, out io.Writer) error {
+	neighbours := clientmanager.New(nil)
+	defer neighbours.Close()
+	notes := clientmanager.ServerEntry{Name: "notes", Server: newNotes(), Identity: asUser(notesToken), ClientOptions: relayQuestions}
+	if err := neighbours.Register(notes); err != nil {
+		return err
+	}
+	site := httptest.NewServer(newGateway(ctx, neighbours, verifyUser))
+	defer site.Close()
+
+	users := clientmanager.New(nil)
+	defer users.Close()
+	if err := users.RegisterMany(signIn("ann", site.URL), signIn("bob", site.URL)); err != nil {
+		return err
+	}
+	for tools, err := range users.WatchTools(ctx, "ann") { // until the gateway has heard from notes
+		if err != nil {
+			return err
+		}
+		if len(tools) > 0 {
+			fmt.Fprintln(out, "the gateway offers", tools[0].Name)
+			break
+		}
+	}
+	for _, user := range users.RegisteredServers() {
+		showProgress := clientmanager.WithProgress(func(p *mcp.ProgressNotificationParams) { fmt.Fprintf(out, "%s: %s...\n", user, p.Message) })
+		note, err := clientmanager.Call[string](ctx, users, user, "notes.read", nil, showProgress)
+		if err != nil {
+			return err
+		}
+		fmt.Fprintf(out, "%s: %s\n", user, note)
+	}
+	return nil
+}
 
 func TestStory(t *testing.T) {
 	t.Parallel()
