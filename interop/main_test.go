@@ -26,6 +26,7 @@ const (
 
 func TestMain(m *testing.M) {
 	ts.Main()
+	runReplica()
 	preload, _ := filepath.Abs("loopback.cjs")
 	_ = os.Setenv("NODE_OPTIONS", "--require "+strconv.Quote(preload))
 	m.Run()
