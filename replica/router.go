@@ -21,6 +21,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	neturl "net/url"
 	"sync"
@@ -74,9 +75,11 @@ func NewRouter(url string, key []byte) (*Router, error) {
 // it on, once, and that replica checks its credentials.
 func (r *Router) Handler(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
-		ctx, cancel := context.WithCancel(relay.WithHome(req.Context(), home{r}))
-		defer cancel()
+		ctx := relay.WithHome(req.Context(), home{r})
 		if isStream(req) {
+			var cancel context.CancelFunc
+			ctx, cancel = context.WithCancel(ctx)
+			defer cancel()
 			defer context.AfterFunc(r.streams, cancel)()
 		} else {
 			defer r.hold()()
@@ -101,7 +104,7 @@ func (r *Router) Handler(next http.Handler) http.Handler {
 			sealing := &sealingWriter{ResponseWriter: w, router: r}
 			if hasSession && !isElsewhere {
 				sealing.id, sealing.token = session.id, req.Header.Get(sessionHeader)
-				req.Header = req.Header.Clone()
+				req.Header = maps.Clone(req.Header)
 				req.Header.Set(sessionHeader, session.id)
 			}
 			defer sealing.seal() // in case next writes nothing
