@@ -50,6 +50,13 @@ type Options struct {
 	// MaxHops limits a chain of calls across servers; see [Propagate]. The
 	// default is 8, and a negative value turns the limit off.
 	MaxHops int
+	// ConfigureEntry may change an entry as it is registered, for example to give the entries
+	// of a config file their handlers and their Identity.
+	//
+	// It gets a copy whose Env and Headers are not nil, and runs under no lock. A change to the
+	// Name is ignored. Entries are compared as they were given, so one that is registered again
+	// unchanged keeps its sessions, and is not configured again.
+	ConfigureEntry func(*ServerEntry)
 }
 
 // A Manager calls tools on MCP servers by name. It connects on first use, reuses
@@ -57,13 +64,14 @@ type Options struct {
 //
 // A nil *Manager behaves as an empty one that refuses registrations.
 type Manager struct {
-	policy      Policy
-	maxHops     int
-	intercepted Invoker              // the interceptors around invoke; nil without any
-	changes     *queue.Queue[Status] // nil without OnStateChange
-	owner       pool.Owner
-	connections httpx.Origins
-	bindings    bindings
+	policy         Policy
+	maxHops        int
+	configureEntry func(*ServerEntry)   // optional
+	intercepted    Invoker              // the interceptors around invoke; nil without any
+	changes        *queue.Queue[Status] // nil without OnStateChange
+	owner          pool.Owner
+	connections    httpx.Origins
+	bindings       bindings
 
 	cancelSessions context.CancelCauseFunc
 	accepting      context.Context // ends, under mu, when new calls are refused
@@ -81,9 +89,10 @@ func New(opts *Options) *Manager {
 	opts = cmp.Or(opts, &Options{})
 	info := *cmp.Or(opts.ClientInfo, &mcp.Implementation{Name: "clientmanager", Version: "1"})
 	m := &Manager{
-		policy:  opts.Policy.withDefaults(defaultPolicy),
-		maxHops: cmp.Or(opts.MaxHops, defaultMaxHops),
-		servers: map[string]*server{},
+		policy:         opts.Policy.withDefaults(defaultPolicy),
+		maxHops:        cmp.Or(opts.MaxHops, defaultMaxHops),
+		configureEntry: opts.ConfigureEntry,
+		servers:        map[string]*server{},
 		owner: pool.Owner{
 			Log: cmp.Or(opts.Logger, slog.Default()), ClientInfo: &info, Converse: conversation.Run,
 			Describe: func(server string, failure error) error { return classify(&Request{Server: server}, failure, false) },

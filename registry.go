@@ -29,14 +29,16 @@ type server struct {
 // Registering a name again replaces its entry without blocking: new calls use
 // the new one, while running calls finish on the old session. An equal entry
 // keeps its session. Pointers compare by identity, and an entry with a function
-// field, such as Dial or Identity, is never equal.
+// field, such as Dial or Identity, is never equal. To keep sessions then, set
+// such fields in [Options.ConfigureEntry].
 func (m *Manager) Register(entry ServerEntry) error { return m.RegisterMany(entry) }
 
 // RegisterMany registers all the entries, or none and reports every bad one.
 func (m *Manager) RegisterMany(entries ...ServerEntry) error {
-	return m.update(entries, func() {
-		for _, entry := range entries {
-			m.putLocked(m.newConnector(entry)).synced = false
+	connectors := m.connectorsFor(entries)
+	return m.update(connectors, func() {
+		for _, c := range connectors {
+			m.putLocked(c).synced = false
 		}
 	})
 }
@@ -46,12 +48,13 @@ func (m *Manager) RegisterMany(entries ...ServerEntry) error {
 // and removes the rest, whose running calls finish. Servers registered in code
 // are left alone, and win a clash of names.
 func (m *Manager) Sync(entries ...ServerEntry) error {
-	return m.update(entries, func() {
+	connectors := m.connectorsFor(entries)
+	return m.update(connectors, func() {
 		listed := make(map[string]bool, len(entries))
-		for _, entry := range entries {
-			listed[entry.Name] = true
-			if srv := m.servers[entry.Name]; srv == nil || srv.synced {
-				m.putLocked(m.newConnector(entry)).synced = true
+		for _, c := range connectors {
+			listed[c.entry.Name] = true
+			if srv := m.servers[c.entry.Name]; srv == nil || srv.synced {
+				m.putLocked(c).synced = true
 			}
 		}
 		for name, srv := range m.servers {
@@ -62,20 +65,67 @@ func (m *Manager) Sync(entries ...ServerEntry) error {
 	})
 }
 
-// update calls apply with mu held, if the entries can be registered.
-func (m *Manager) update(entries []ServerEntry, apply func()) error {
+// connectorsFor configures the entries, unless they are registered already.
+func (m *Manager) connectorsFor(entries []ServerEntry) []*connector {
+	connectors := make([]*connector, len(entries))
+	for i, entry := range entries {
+		c := &connector{entry: entry}
+		if m != nil && m.configureEntry != nil {
+			asGiven := entry.clone()
+			c.asGiven = &asGiven
+			if old := m.connectorOf(entry.Name); old != nil && old.isFor(asGiven) {
+				c.entry = old.entry
+			} else {
+				c.entry = m.configured(entry)
+			}
+		}
+		connectors[i] = c
+	}
+	return connectors
+}
+
+// configured returns what [Options.ConfigureEntry] makes of entry.
+func (m *Manager) configured(entry ServerEntry) ServerEntry {
+	if m == nil || m.configureEntry == nil {
+		return entry
+	}
+	own := entry
+	own.Args, own.Env, own.Headers = slices.Clone(entry.Args), map[string]string{}, map[string]string{}
+	maps.Copy(own.Env, entry.Env)
+	maps.Copy(own.Headers, entry.Headers)
+	m.configureEntry(&own)
+	own.Name = entry.Name
+	return own
+}
+
+func (m *Manager) connectorOf(name string) *connector {
+	if m == nil {
+		return nil
+	}
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	if srv := m.servers[name]; srv != nil {
+		return srv.connector
+	}
+	return nil
+}
+
+// update calls apply with mu held, if the connectors' entries can be registered.
+func (m *Manager) update(connectors []*connector, apply func()) error {
 	if m == nil {
 		return &Error{Err: errNilManager}
 	}
 	var errs []error
-	seen := make(map[string]bool, len(entries))
-	for _, entry := range entries {
+	seen := make(map[string]bool, len(connectors))
+	for _, c := range connectors {
+		entry := c.entry
 		if problem := entry.problem(); problem != nil {
 			errs = append(errs, invalidEntry(entry.Name, problem))
 		} else if seen[entry.Name] {
 			errs = append(errs, invalidEntry(entry.Name, errors.New("field Name is used twice")))
 		}
 		seen[entry.Name] = true
+		c.entry, c.connections = entry.clone(), &m.connections
 	}
 	if len(errs) > 0 {
 		return errors.Join(errs...)
@@ -97,7 +147,7 @@ func (m *Manager) putLocked(c *connector) *server {
 		m.added++
 		srv = &server{pool: pool.New(&m.owner, c.entry.Name, c.newTarget(m.policy)), order: m.added, connector: c}
 		m.servers[c.entry.Name] = srv
-	case c.given != nil || c.accept != nil || !c.entry.equal(srv.connector.entry):
+	case c.pair != nil || c.accept != nil || !srv.connector.isFor(*cmp.Or(c.asGiven, &c.entry)):
 		srv.connector = c
 		srv.pool.Retarget(c.newTarget(m.policy))
 	}

@@ -37,19 +37,25 @@ func (m *Manager) ConnectInMemory(ctx context.Context, server string, t mcp.Tran
 	if isNil(t) {
 		return invalidEntry(server, errors.New("the transport is nil"))
 	}
-	entry := ServerEntry{Name: server, Transport: TransportInMemory}
-	err := m.update([]ServerEntry{entry}, func() {
-		if old := m.servers[server]; old != nil && old.connector.entry.Transport == TransportInMemory && old.connector.entry.Server == nil {
-			entry = old.connector.entry
-		}
-		c := m.newConnector(entry)
-		c.given = &givenTransport{transport: t}
-		m.putLocked(c).synced = false
-	})
+	c := &connector{pair: &givenTransport{transport: t}}
+	if old := m.connectorOf(server); old != nil && old.entry.Transport == TransportInMemory && old.entry.Server == nil {
+		c.entry, c.asGiven = old.entry, old.asGiven
+	} else {
+		c.entry = m.configured(ServerEntry{Name: server, Transport: TransportInMemory}).inMemory()
+	}
+	err := m.update([]*connector{c}, func() { m.putLocked(c).synced = false })
 	if err == nil {
 		_, err = m.Client(ctx, server)
 	}
 	return err
+}
+
+// inMemory returns the settings of e that do not depend on how its server is reached.
+func (e ServerEntry) inMemory() ServerEntry {
+	return ServerEntry{
+		Name: e.Name, Transport: TransportInMemory, Policy: e.Policy, Headers: e.Headers, Identity: e.Identity,
+		ProtocolVersion: e.ProtocolVersion, ClientOptions: e.ClientOptions, ConfigureClient: e.ConfigureClient,
+	}
 }
 
 // A givenTransport is the one handed to ConnectInMemory, good for one session.
@@ -60,22 +66,23 @@ type givenTransport struct {
 
 func init() {
 	standin.TakeOver = func(manager any, name string, accept inmem.Acceptor) (undo func(), err error) {
-		m, entry := manager.(*Manager), ServerEntry{Name: name, Transport: TransportInMemory}
-		err = m.update([]ServerEntry{entry}, func() { undo = m.takeOverLocked(entry, accept) })
+		m, c := manager.(*Manager), &connector{accept: accept}
+		if old := m.connectorOf(name); old != nil {
+			c.entry = old.entry.inMemory()
+		} else {
+			c.entry = m.configured(ServerEntry{Name: name, Transport: TransportInMemory}).inMemory()
+		}
+		err = m.update([]*connector{c}, func() { undo = m.takeOverLocked(c) })
 		return undo, err
 	}
 }
 
-func (m *Manager) takeOverLocked(entry ServerEntry, accept inmem.Acceptor) (undo func()) {
+func (m *Manager) takeOverLocked(c *connector) (undo func()) {
+	name := c.entry.Name
 	var before server
-	if old := m.servers[entry.Name]; old != nil {
+	if old := m.servers[name]; old != nil {
 		before = *old
-		e := &old.connector.entry
-		entry.Policy, entry.Headers, entry.Identity = e.Policy, e.Headers, e.Identity
-		entry.ProtocolVersion, entry.ClientOptions, entry.ConfigureClient = e.ProtocolVersion, e.ClientOptions, e.ConfigureClient
 	}
-	c := m.newConnector(entry)
-	c.accept = accept
 	srv := m.putLocked(c)
 	srv.synced = false
 
@@ -83,9 +90,9 @@ func (m *Manager) takeOverLocked(entry ServerEntry, accept inmem.Acceptor) (undo
 		var sessions []*pool.Session
 		m.mu.Lock()
 		switch {
-		case m.servers[entry.Name] != srv || srv.connector != c || m.accepting.Err() != nil:
+		case m.servers[name] != srv || srv.connector != c || m.accepting.Err() != nil:
 		case before.connector == nil:
-			sessions, _ = m.removeLocked(entry.Name)
+			sessions, _ = m.removeLocked(name)
 		default:
 			srv.connector, srv.synced = before.connector, before.synced
 			sessions = srv.pool.Retarget(before.connector.newTarget(m.policy))
@@ -100,10 +107,10 @@ func (m *Manager) takeOverLocked(entry ServerEntry, accept inmem.Acceptor) (undo
 // openInMemory serves the entry's server on a new pair, or takes the given transport.
 func (c *connector) openInMemory(ctx context.Context, settings transport.Settings) (transport.Conn, error) {
 	switch {
-	case c.given != nil && c.given.used.Swap(true):
+	case c.pair != nil && c.pair.used.Swap(true):
 		return nil, errPairClosed
-	case c.given != nil:
-		dial := func(context.Context) (mcp.Transport, error) { return c.given.transport, nil }
+	case c.pair != nil:
+		dial := func(context.Context) (mcp.Transport, error) { return c.pair.transport, nil }
 		return c.openCustom(ctx, dial, custom.Options{WhenClosed: errPairClosed, SilentHint: "perhaps " + inmem.HintEndNotTaken}, settings)
 	case c.accept != nil:
 		return inmem.Open(ctx, c.accept, c.header(), settings)
