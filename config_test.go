@@ -684,3 +684,21 @@ func TestOtherFormatsAreNamed(t *testing.T) {
 	require.ErrorContains(t, err, "YAML is not read")
 	loadOnlyServer(t, t.TempDir(), "really-json.yaml", `{"mcpServers": {"s": {"command": "srv"}}}`)
 }
+
+func TestLoadConfigNamesTheKeyThatATypoWasMeantToBe(t *testing.T) {
+	logged := captureDefaultLog(t)
+	for typo, meant := range map[string]string{
+		"heders": "headers", "Headers": "headers", "callTimout": "callTimeout", "call_timeout": "callTimeout", "conectTimout": "connectTimeout",
+		"arsg": "args", "envs": "env", "disable": "disabled",
+	} {
+		logged.Reset()
+		loadOnlyServer(t, t.TempDir(), "mcp.json", `{"mcpServers": {"s": {"url": "http://host", "`+typo+`": "hunter2"}}}`)
+		assert.Regexp(t, `^\S+ level=WARN .*did you mean \\"`+meant+`\\".* server=s key=`+typo+"\n$", logged.String())
+		assert.NotContains(t, logged.String(), "hunter2")
+	}
+
+	logged.Reset()
+	loadOnlyServer(t, t.TempDir(), "mcp.json", `{"mcpServers": {"s": {"command": "x", "timeout": 5, "description": "", "name": "", "tags": [],
+		"dev": {}, "trust": true, "autoApprove": [], "alwaysAllow": [], "source": "custom", "initTimeout": 5, "toolTimeout": 5, "comment": "", "icon": ""}}}`)
+	assert.Empty(t, logged.String(), "these are editors' own keys")
+}

@@ -56,6 +56,7 @@ var asksForNothing = regexp.MustCompile(`^(false|""|\{\s*\}|\[\s*("\*")?\s*\])$`
 // readServer reads only the keys of the server's own transport, as editors do.
 func readServer(name string, f *fields) Server {
 	useCommonKeys(f)
+	warnOfTypos(f)
 	s := Server{Name: name, Transport: readTransport(f)}
 	readPolicy(f, &s)
 	if f.has("envFile") {

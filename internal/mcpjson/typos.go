@@ -1,0 +1,62 @@
+package mcpjson
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/mcp-suite/clientmanager/internal/typed"
+)
+
+// knownKeys are those that a server's object is read for.
+var knownKeys = slices.Concat(urlKeys, unsupportedKeys, []string{
+	"type", "transport", "transportType", "disabled", "enabled", "headers",
+	"command", "args", "env", "envFile", "inheritEnv", "cwd",
+	"connectTimeout", "callTimeout", "stopTimeout", "idleTimeout", "maxBackoff", "maxInFlight", "maxMessageBytes", "maxIdentities",
+})
+
+// warnOfTypos warns of each key that is nearly one that the server lacks. Other keys are taken
+// to be an editor's own.
+func warnOfTypos(f *fields) {
+	for _, key := range slices.Sorted(maps.Keys(f.values)) {
+		if slices.Contains(knownKeys, key) {
+			continue
+		}
+		likeliest, fewestEdits := "", 3
+		for _, known := range knownKeys {
+			edits := editsBetween(typed.Folded(key), typed.Folded(known))
+			if edits < fewestEdits && (edits < 2 || len(known) > 7) && !f.has(known) {
+				likeliest, fewestEdits = known, edits
+			}
+		}
+		switch {
+		case likeliest == "":
+		case !slices.Contains(unsupportedKeys, likeliest):
+			f.warn(key, fmt.Sprintf("a key is not known; did you mean %q?", likeliest))
+		case fewestEdits == 0 && !asksForNothing.Match(f.values[key]): // another editor's spelling
+			f.warn(key, "a key is not honoured")
+		}
+	}
+}
+
+// editsBetween counts the letters to add, drop, change or swap to make b of a. It stops at three.
+func editsBetween(a, b string) int {
+	for edits := range 3 {
+		if isWithinEdits(a, b, edits) {
+			return edits
+		}
+	}
+	return 3
+}
+
+func isWithinEdits(a, b string, edits int) bool {
+	for a != "" && b != "" && a[0] == b[0] {
+		a, b = a[1:], b[1:]
+	}
+	if a == "" || b == "" || edits == 0 {
+		return len(a)+len(b) <= edits
+	}
+	isSwap := len(a) > 1 && len(b) > 1 && a[0] == b[1] && a[1] == b[0]
+	return isWithinEdits(a[1:], b, edits-1) || isWithinEdits(a, b[1:], edits-1) || isWithinEdits(a[1:], b[1:], edits-1) ||
+		isSwap && isWithinEdits(a[2:], b[2:], edits-1)
+}
