@@ -33,8 +33,8 @@ func Progress(ctx context.Context) func(*mcp.ProgressNotificationParams) {
 			return
 		}
 		next := &mcp.ProgressNotificationParams{ProgressToken: progressToken(c.round.req), Progress: sum.progress, Message: p.Message}
-		if sum.anySent { // the specification wants each number to be above the last
-			next.Progress = max(next.Progress, math.Nextafter(sum.sent, math.Inf(1)))
+		if sum.anySent && next.Progress <= sum.sent { // the specification wants each number to be above the last
+			next.Progress = stepAbove(sum.sent, p.Total)
 		}
 		if p.Total > 0 {
 			next.Total = max(sum.total, next.Progress)
@@ -43,6 +43,16 @@ func Progress(ctx context.Context) func(*mcp.ProgressNotificationParams) {
 		// The call goes on even if the caller is no longer listening.
 		_ = c.round.req.GetSession().(*mcp.ServerSession).NotifyProgress(c.round.ctx, next)
 	}
+}
+
+// stepAbove returns a round number above last. If the caller is told of a total, the step is at
+// most a thousandth of that, so that news without a number does not fill a progress bar.
+func stepAbove(last, total float64) float64 {
+	stepsInOne := 1.0
+	if total > 1e-6 {
+		stepsInOne = max(1, math.Pow(10, math.Ceil(math.Log10(1000/total))))
+	}
+	return max((math.Round(last*stepsInOne)+1)/stepsInOne, math.Nextafter(last, math.Inf(1)))
 }
 
 func progressToken(req mcp.Request) any {

@@ -594,3 +594,30 @@ func TestQuestionOfATaskIsRelayed(t *testing.T) {
 		assert.Equal(t, 1, j.Count("tools/call"))
 	})
 }
+
+func TestRelayedStatusMessagesRiseInStepsThatCanBeRead(t *testing.T) {
+	says := func(text string) func(*ts.Message) { return taskIs("working", `"statusMessage":"`+text+`"`) }
+	for numbers, want := range map[string]string{"": "[0 1 2]", `"progress":1,"total":4`: "[1 1.001 1.002 1.003]"} {
+		t.Run(want, func(t *testing.T) {
+			taskScript{
+				"tools/call": func(m *ts.Message) {
+					if numbers != "" {
+						m.Send(`{"jsonrpc":"2.0","method":"notifications/progress","params":{"progressToken":` + string(m.Params.Meta.ProgressToken) + `,` + numbers + `}}`)
+					}
+					m.Result(olderHandle)
+				},
+				"tasks/get": inTurn(says("reading"), says("thinking"), says("writing"), taskIs("completed")), "tasks/result": result(doneResult),
+			}.play(t, func(t *testing.T, entry cm.ServerEntry, _ ts.Journal) {
+				neighbours, middle := e2e.Serve(t, entry), ts.New("", nil)
+				middle.AddReceivingMiddleware(cm.Relay)
+				ts.Add(middle, "work", func(ctx context.Context, _ *mcp.CallToolRequest, a ts.Args) (string, error) {
+					return e2e.Call(ctx, neighbours, "work", a)
+				})
+				var got []float64
+				record := cm.WithProgress(func(p *mcp.ProgressNotificationParams) { got = append(got, p.Progress) })
+				require.NoError(t, e2e.CallErr(t.Context(), e2e.Serve(t, cm.ServerEntry{Name: "s", Server: middle}), "work", ts.Args{}, record))
+				assert.Equal(t, want, fmt.Sprint(got))
+			})
+		})
+	}
+}
