@@ -76,7 +76,7 @@ func (c *connector) Identify(ctx context.Context) (pool.Credentials, error) {
 	if id.Key == "" {
 		return pool.Credentials{}, errors.New("the Identity function returned an empty Key")
 	}
-	credentials := pool.Credentials{Key: id.Key}
+	credentials := pool.Credentials{Key: id.Key, Caller: ctx}
 	if credentials.Header, err = httpx.NewHeader(id.Headers); err != nil {
 		return pool.Credentials{}, fmt.Errorf("the Identity's field Headers %w", err)
 	}

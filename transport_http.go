@@ -29,7 +29,7 @@ func (c *connector) origin(settings transport.Settings) httpx.Config {
 	address, _ := parseURL(e.URL) // checked at registration
 	return httpx.Config{
 		URL: address, Header: c.header(), Client: e.HTTPClient, OwnCookies: e.Identity != nil, OAuth: e.OAuth, OnLogin: settings.OnLogin,
-		ConnectTimeout: settings.ConnectTimeout, Origins: c.connections, Secrets: settings.Secrets, LogReceived: settings.Trail.LogReceived,
+		Opener: settings.Opener, ConnectTimeout: settings.ConnectTimeout, Origins: c.connections, Secrets: settings.Secrets, LogReceived: settings.Trail.LogReceived,
 	}
 }
 

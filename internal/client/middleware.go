@@ -10,6 +10,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/mcp-suite/clientmanager/internal/callers"
 	"github.com/mcp-suite/clientmanager/internal/fault"
 	"github.com/mcp-suite/clientmanager/internal/listing"
 	"github.com/mcp-suite/clientmanager/internal/transport"
@@ -127,6 +128,9 @@ func (c *Client) ping(ctx context.Context, r *transport.Request, params *mcp.Pin
 // of it decides. That decision is the pool's.
 func (c *Client) preventResend(next mcp.MethodHandler) mcp.MethodHandler {
 	return func(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
+		if opener := c.Link.Opener; opener != nil && !c.established.Load() {
+			ctx = callers.WithValues(ctx, opener) // not any sooner, or the SDK would keep them for its handlers
+		}
 		r := c.Link.RequestIn(ctx)
 		if r == nil || r.Method != method {
 			return next(ctx, method, req)

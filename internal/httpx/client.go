@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"net"
 	"net/http"
 	"net/http/cookiejar"
 	"net/url"
@@ -21,6 +22,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/auth"
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 
+	"github.com/mcp-suite/clientmanager/internal/callers"
 	"github.com/mcp-suite/clientmanager/internal/fault"
 	"github.com/mcp-suite/clientmanager/internal/secret"
 	"github.com/mcp-suite/clientmanager/internal/wait"
@@ -37,8 +39,9 @@ const longestRefusalPause = 250 * time.Millisecond
 type Config struct {
 	URL            *url.URL
 	Header         http.Header
-	Client         *http.Client // optional; never modified
-	OwnCookies     bool         // use an empty cookie jar in place of the Client's
+	Client         *http.Client    // optional; never modified
+	OwnCookies     bool            // use an empty cookie jar in place of the Client's
+	Opener         context.Context // of the call that opens the session, if that is one user's
 	OAuth          auth.OAuthHandler
 	OnLogin        func()        // is told when an authorization starts
 	OnDoubt        func()        // is told now and then while a stream may have died in silence
@@ -62,6 +65,9 @@ type Client struct {
 	jar           http.CookieJar                             // nil if there is a user's client
 	user          *http.Client                               // a copy of the user's, or nil
 	checkRedirect func(*http.Request, []*http.Request) error // the user's
+	// caller is the context of the latest call that the server has accepted, if the session is one
+	// user's. A user's client gets its values with the requests that belong to no call.
+	caller atomic.Pointer[context.Context]
 
 	ctx    context.Context // ends at Close
 	cancel context.CancelFunc
@@ -99,6 +105,9 @@ func New(cfg Config) *Client {
 		}
 		user.CheckRedirect = leaveRedirects
 		c.user, c.checkRedirect = &user, cfg.Client.CheckRedirect
+		if opener := cfg.Opener; opener != nil {
+			c.caller.Store(&opener)
+		}
 	}
 	if cfg.OAuth != nil {
 		c.oauth = newAuthorizer(cfg)
@@ -138,6 +147,7 @@ type Request struct {
 	Identity   http.Header // wins over the configured headers, and over OAuth
 	Header     http.Header // the protocol's, which win over all others; not modified
 	Body       []byte
+	IsUsers    bool // a call makes it, on a session that is one user's
 	Authorize  bool // a challenge may start the OAuth flow
 	Unattended bool // nobody waits for it, so it does not ask again for what was not granted
 	RunsTool   bool // so it is repeated after a challenge only with proof that it did not run
@@ -155,6 +165,10 @@ func (c *Client) Do(ctx context.Context, req Request) (*Reply, error) {
 	if req.URL == nil {
 		req.URL = c.url
 	}
+	caller := c.caller.Load()
+	if caller != nil && !req.IsUsers {
+		ctx = callers.WithValues(ctx, *caller)
+	}
 	reply, err := c.newReply(ctx, req)
 	if err != nil {
 		return nil, err
@@ -167,6 +181,10 @@ func (c *Client) Do(ctx context.Context, req Request) (*Reply, error) {
 	if err != nil {
 		reply.Close()
 		return nil, c.secrets.HideInFault(fault.Of(err), req.Identity)
+	}
+	if caller != nil && req.IsUsers && reply.OK() {
+		accepted := ctx
+		c.caller.Store(&accepted)
 	}
 	return reply, nil
 }
@@ -198,10 +216,12 @@ func (c *Client) send(r *Reply, req Request) (*http.Response, error) {
 			}
 			refusals++
 		case !conns.sawNone(err):
-			if r.isEnded.Load() {
-				err = errors.New("it has gone silent, while a new one works")
-			}
 			f := fault.New(fault.Dropped, "connection lost: %w", err)
+			if r.isEnded.Load() {
+				f.Err = errors.New("connection lost: it has gone silent, while a new one works")
+			} else if c.origin.wrapped != nil && !isFromNetwork(err) {
+				f.Err = fmt.Errorf("the HTTPClient has failed: %w", err)
+			}
 			f.StaleConnection = c.origin.noteFailure(r)
 			return nil, f
 		case ctx.Err() == nil:
@@ -209,6 +229,11 @@ func (c *Client) send(r *Reply, req Request) (*http.Response, error) {
 		}
 	}
 	return nil, fault.NotRun(ctx.Err())
+}
+
+// isFromNetwork tells a broken connection from an error that a user's RoundTripper may have made.
+func isFromNetwork(err error) bool {
+	return errors.As(err, new(*net.OpError)) || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
 }
 
 func (c *Client) roundTrip(req *http.Request) (*http.Response, error) {

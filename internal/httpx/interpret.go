@@ -70,6 +70,8 @@ func (r *Reply) Interpret(id jsonrpc.ID, hasSession bool, limit int) (json.RawMe
 	case hasSession && r.StatusCode == http.StatusNotFound,
 		hasSession && r.StatusCode == http.StatusBadRequest && mentionsSession.Match(start):
 		f.Kind, f.BlamesSession = fault.Stale, true
+	case !hasSession && (r.StatusCode == http.StatusNotFound || r.StatusCode == http.StatusMethodNotAllowed || r.OK()):
+		f.Err = fmt.Errorf("%w (from %s)", f.Err, secret.SafeURL(r.client.url)) // whose path may be wrong
 	}
 	return nil, f
 }

@@ -47,6 +47,7 @@ type Credentials struct {
 	Key    string
 	Header http.Header
 	Env    map[string]string
+	Caller context.Context // of the call that they were chosen for; only its values count
 }
 
 // mayDoBetterThan reports whether c may succeed where other credentials of the same

@@ -69,6 +69,9 @@ type Settings struct {
 	Listens         bool // the client has a use for what the server sends unasked
 
 	Env map[string]string // of the session's identity
+	// Opener is the context of the call that opens the session. It is nil without an identity,
+	// since callers then share the session. Only its values count.
+	Opener context.Context
 
 	// CurrentHeader asks again for the headers of the session's identity, with the values of
 	// a call's context. It is nil without an identity, and returns nil if they cannot be had.

@@ -106,15 +106,14 @@ func (l *Link) Call(ctx context.Context, out Outgoing) (lenient.Result, error) {
 	r, a := out.Request, &out.Request.Attempt
 	number, _ := wire.RequestNumber(out.Message.(*jsonrpc.Request).ID)
 	a.MarkSent()
-	isCallers := r.Header != nil && !r.Background // a check borrows the headers of an earlier call
-	if isCallers {
+	if r.IsUsers() {
 		a.first.CompareAndSwap(0, number)
 		l.Secrets.Remember(r.Header)
 		l.Headers.offer(sentHeader{r.Header, a.first.Load()})
 	}
 	mark, isBehindOthers := l.Trail.Mark(), l.running.Load() > 0
 	result, err := l.exchange(ctx, number, l.complete(out))
-	if isCallers {
+	if r.IsUsers() {
 		l.Headers.settle(sentHeader{r.Header, a.first.Load()}, err)
 	}
 	if err == nil {

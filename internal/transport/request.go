@@ -58,6 +58,9 @@ func (r *Request) Again() *Request {
 	return &Request{Options: r.Options, Method: r.Method, Header: r.Header, Call: r.Call, Inner: r.Inner}
 }
 
+// IsUsers reports whether a user's call with an identity is making the request.
+func (r *Request) IsUsers() bool { return r.Header != nil && !r.Background } // a check borrows the headers of a call
+
 // IsUnattended reports whether the request must not ask again for a login that was declined,
 // since it is sent over and over.
 func (r *Request) IsUnattended() bool { return r.Background || r.IsResend }

@@ -2,7 +2,9 @@ package failures
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"net/http"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -179,4 +181,47 @@ func TestSummaryHasNoAddressAndNoneOfTheServersWords(t *testing.T) {
 	_, err := m.ReadResource(t.Context(), "s", "postgres://db.internal/main")
 	failure := e2e.RequireClass(t, err, cm.ErrUnavailable)
 	assert.Equal(t, "s: resources/read: server unavailable", failure.Summary())
+}
+
+func TestErrorOfARoundTripperIsNoLostConnection(t *testing.T) {
+	t.Parallel()
+	errNoToken := errors.New("no token for this user")
+	for _, sendsFirst := range []bool{false, true} {
+		w := e2e.NewWeb(t, "")
+		var isFailing atomic.Bool
+		next := new(http.Transport)
+		t.Cleanup(next.CloseIdleConnections)
+		w.Entry.HTTPClient = &http.Client{Transport: e2e.RoundTripper(func(req *http.Request) (*http.Response, error) {
+			if !isFailing.Load() {
+				return next.RoundTrip(req)
+			}
+			if sendsFirst {
+				if resp, err := next.RoundTrip(req); err == nil {
+					_ = resp.Body.Close()
+				}
+			}
+			return nil, errNoToken
+		})}
+		m := e2e.Serve(t, w.Entry)
+		e2e.RequireWorks(t, m)
+		isFailing.Store(true)
+		err := e2e.CallErr(t.Context(), m, "echo", ts.Args{})
+		e2e.RequireClass(t, err, cm.ErrOutcomeUnknown, "the HTTPClient has failed")
+		require.ErrorIs(t, err, errNoToken)
+		assert.NotContains(t, err.Error(), "connection lost")
+	}
+}
+
+func TestErrorForAWrongPathNamesTheURL(t *testing.T) {
+	t.Parallel()
+	w := e2e.NewWeb(t, "")
+	for _, transport := range []cm.Transport{cm.TransportHTTP, cm.TransportSSE} {
+		for _, status := range []int{http.StatusNotFound, http.StatusMethodNotAllowed, http.StatusOK} {
+			w.Script(e2e.Replying(status, "text/html", "<p>Welcome</p>"))
+			address := strings.Replace(w.URL, "://", "://ann:hunter2@", 1) + "/wrong?key=hunter3"
+			err := e2e.CallErr(t.Context(), e2e.Serve(t, cm.ServerEntry{Name: "s", Transport: transport, URL: address}), "echo", ts.Args{})
+			e2e.RequireClass(t, err, cm.ErrUnavailable, strings.TrimPrefix(w.URL, "http://")+"/wrong")
+			assert.NotContains(t, err.Error(), "hunter")
+		}
+	}
 }

@@ -270,3 +270,42 @@ func TestCredentialsGoOnlyToTheServerTheyWereChosenFor(t *testing.T) {
 		require.NoError(t, <-running)
 	})
 }
+
+func TestRoundTripperFindsTheUserInTheContextOfEveryRequest(t *testing.T) {
+	e2e.EachProtocolInFakeTime(t, func(t *testing.T, w e2e.FakeWeb) {
+		w.Script(func(v *ts.Visit) {
+			w.Journal.Write("%s %s", v.Request.Method, e2e.BearerTokenOf(v.Request))
+			v.Pass()
+		})
+		next := w.Entry.HTTPClient.Transport
+		w.Entry.HTTPClient.Transport = e2e.RoundTripper(func(req *http.Request) (*http.Response, error) {
+			id, err := e2e.NotebookIdentity(req.Context())
+			if !assert.NoError(t, err, req.Method) {
+				return nil, err
+			}
+			req = req.Clone(req.Context())
+			req.Header.Set("Authorization", id.Headers["Authorization"])
+			return next.RoundTrip(req)
+		})
+		w.Entry.Identity = func(ctx context.Context) (cm.Identity, error) {
+			id, err := e2e.NotebookIdentity(ctx)
+			return cm.Identity{Key: id.Key}, err
+		}
+		w.Entry.ClientOptions = &mcp.ClientOptions{ToolListChangedHandler: func(ctx context.Context, _ *mcp.ToolListChangedRequest) {
+			_, err := e2e.NotebookIdentity(ctx)
+			assert.Error(t, err, "a handler has the values of a call that did not cause its message")
+			w.Journal.Write("changed")
+		}}
+		m := e2e.Serve(t, w.Entry)
+		for _, token := range []string{"ann/1", "bob/1", "ann/2"} {
+			require.NoError(t, e2e.EchoWithin(e2e.WithNotebookToken(t.Context(), token), m, time.Second))
+		}
+		time.Sleep(time.Second)
+		ts.Add(w.Server, "new", nil)
+		w.Journal.Await(t, "changed", 2)
+		require.NoError(t, m.Close())
+		if w.Entry.ProtocolVersion == e2e.InitializeVersion {
+			assert.Equal(t, []int{1, 1}, []int{w.Journal.Count("DELETE ann/2"), w.Journal.Count("DELETE bob/1")})
+		}
+	})
+}

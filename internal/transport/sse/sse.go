@@ -76,7 +76,7 @@ func (c *conn) Send(ctx context.Context, out transport.Outgoing) error {
 	reply, err := c.http.Do(ctx, httpx.Request{
 		Method: http.MethodPost, URL: c.endpoint, Identity: out.Header, Header: postHeader, Body: wire.Append(nil, out.Message),
 		Authorize: method != transport.MethodCancelled, Unattended: out.Request.IsUnattended(), RunsTool: method == transport.MethodCallTool,
-		IsHarmless: transport.IsHarmless(method), OpensSession: transport.OpensSession(method),
+		IsUsers: out.Request.IsUsers(), IsHarmless: transport.IsHarmless(method), OpensSession: transport.OpensSession(method),
 	})
 	if err != nil {
 		return err
