@@ -58,7 +58,8 @@ func Call[Out any](ctx context.Context, m *Manager, server, tool string, args an
 		out, err = typed.Decode[Out](res)
 	}
 	if err != nil {
-		return out, &Error{Server: server, Method: transport.MethodCallTool, Name: tool, Err: c.hideSecrets(err)}
+		req := &Request{Server: server, Method: transport.MethodCallTool, Name: tool}
+		return out, m.fail(ctx, req, errorFor(req, c.hideSecrets(err)), err)
 	}
 	return out, nil
 }
@@ -131,10 +132,10 @@ func (m *Manager) GetPrompt(ctx context.Context, server, prompt string, args map
 func (m *Manager) Complete(ctx context.Context, server string, params *mcp.CompleteParams, opts ...CallOption) (*mcp.CompleteResult, error) {
 	req := &Request{Server: server, Method: transport.MethodComplete}
 	if params == nil || params.Ref == nil {
-		return nil, errorFor(req, errors.New("the params must have a Ref"))
+		return nil, m.refuse(ctx, req, errors.New("the params must have a Ref"))
 	}
 	if _, err := json.Marshal(params); err != nil {
-		return nil, errorFor(req, fmt.Errorf("the params cannot be encoded: %w", err))
+		return nil, m.refuse(ctx, req, fmt.Errorf("the params cannot be encoded: %w", err))
 	}
 	ref := *params.Ref
 	own := &mcp.CompleteParams{Argument: params.Argument, Ref: &ref}
@@ -241,8 +242,9 @@ type call struct {
 // tries is what all the tries at one call have in common, when an interceptor calls
 // next more than once, even concurrently.
 type tries struct {
-	mayHaveRun atomic.Bool
-	answered   atomic.Pointer[call]
+	begun, failed atomic.Bool // one has, and so has been counted
+	mayHaveRun    atomic.Bool
+	answered      atomic.Pointer[call]
 }
 
 func (c *call) mayHaveRun() bool {

@@ -71,8 +71,10 @@ func (m *Manager) chain(interceptors []Interceptor) Invoker {
 		if try.MayHaveRun() {
 			try.tries.mayHaveRun.Store(true)
 		}
-		if err == nil {
+		if try.tries.begun.Store(true); err == nil {
 			try.tries.answered.Store(&try)
+		} else {
+			try.tries.failed.Store(true)
 		}
 		return res, err
 	})
@@ -89,11 +91,14 @@ func intercept[R mcp.Result](ctx context.Context, m *Manager, own Request, c *ca
 	var none R
 	req := &own                                         // a copy, so that only an intercepted call has its Request on the heap
 	if err := encodeArguments(req.Params); err != nil { // so that they are the call's own copy
-		return none, errorFor(req, err)
+		return none, m.refuse(ctx, req, err)
 	}
 	ensureMeta(req.Params)
 	c.tries = new(tries)
 	res, err := m.intercepted(context.WithValue(ctx, callKey{}, c), req)
+	if !c.tries.begun.Load() {
+		m.countCall(req.Server)
+	}
 	if err == nil {
 		if result, ok := res.(R); ok && !isNil(res) {
 			return result, nil
@@ -101,13 +106,18 @@ func intercept[R mcp.Result](ctx context.Context, m *Manager, own Request, c *ca
 		err = fmt.Errorf("an interceptor returned a %T where a non-nil %T is needed", res, none)
 	}
 	if c.mayHaveRun() && errors.Is(err, ErrUnavailable) { // it is an interceptor's own, or another call's
-		return none, classify(req, &fault.Fault{Err: err}, true)
-	}
-	if !errors.As(err, new(*Error)) {
+		err = classify(req, &fault.Fault{Err: err}, true)
+	} else if !errors.As(err, new(*Error)) {
 		err = errorFor(req, err)
 	}
-	return none, err
+	if c.tries.failed.Load() {
+		return none, err
+	}
+	return none, m.fail(ctx, req, err, &fault.Fault{Err: errIntercepted, Cancelled: errors.Is(err, context.Canceled)})
 }
+
+// errIntercepted is logged in place of an interceptor's error, which may quote anything.
+var errIntercepted = errors.New("an interceptor has failed the call")
 
 func isNil[T any](v T) bool {
 	value := reflect.ValueOf(v)

@@ -72,6 +72,7 @@ type Manager struct {
 	owner          pool.Owner
 	connections    httpx.Origins
 	bindings       bindings
+	failures       failureLog
 
 	cancelSessions context.CancelCauseFunc
 	accepting      context.Context // ends, under mu, when new calls are refused
@@ -116,7 +117,7 @@ func send[R mcp.Result](ctx context.Context, m *Manager, req *Request, c *call) 
 		return none, classify(req, ErrNotRegistered, false)
 	}
 	if err := c.setMeta(ctx, req.Params); err != nil {
-		return none, errorFor(req, err)
+		return none, m.refuse(ctx, req, err)
 	}
 	if c.onProgress == nil && c.meta["progressToken"] == nil {
 		c.onProgress = relay.Progress(ctx)
@@ -140,28 +141,25 @@ func send[R mcp.Result](ctx context.Context, m *Manager, req *Request, c *call) 
 func (m *Manager) invoke(ctx context.Context, req *Request, c *call) (mcp.Result, error) {
 	sessions, err := m.beginCall(req.Server)
 	if err != nil {
-		return nil, classify(req, err, c.mayHaveRun())
+		return nil, m.fail(ctx, req, classify(req, err, c.mayHaveRun()), err)
 	}
 	defer m.endCall()
 
+	sessions.CountCall()
 	err = sessions.Admit(&c.Call)
 	if m.maxHops >= 0 && c.hops > m.maxHops {
 		err = fmt.Errorf("%w: MaxHops is %d; do these servers call each other in a loop?", ErrTooManyHops, m.maxHops)
 	}
 	if err == nil {
 		if err := encodeArguments(req.Params); err != nil {
-			return nil, errorFor(req, err)
+			return nil, m.fail(ctx, req, errorFor(req, err), err)
 		}
 		var res mcp.Result
 		if res, err = sessions.Call(ctx, &c.Call, req.Params); err == nil {
 			return res, nil
 		}
 	}
-	cancelled := fault.Of(err).Cancelled
-	if err = classify(req, err, c.mayHaveRun()); !cancelled {
-		sessions.RecordFailure(err)
-	}
-	return nil, err
+	return nil, m.fail(ctx, req, classify(req, err, c.mayHaveRun()), err)
 }
 
 // beginCall returns the named server's pool, and counts a call for Shutdown to wait for.

@@ -3,6 +3,7 @@ package client
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"net/http"
 	"strings"
 
@@ -12,6 +13,7 @@ import (
 	"github.com/mcp-suite/clientmanager/internal/callers"
 	"github.com/mcp-suite/clientmanager/internal/lenient"
 	"github.com/mcp-suite/clientmanager/internal/progress"
+	"github.com/mcp-suite/clientmanager/internal/relay"
 	"github.com/mcp-suite/clientmanager/internal/subscription"
 	"github.com/mcp-suite/clientmanager/internal/task"
 	"github.com/mcp-suite/clientmanager/internal/transport"
@@ -81,7 +83,17 @@ func (c *Client) causeOf(from *transport.Request) (callers.Cause, http.Header) {
 func (c *Client) serve(ctx context.Context, why callers.Cause, header http.Header, method string, req mcp.Request) (mcp.Result, error) {
 	ctx, answered := why.Ask(ctx)
 	defer answered()
-	return withoutTaskTag(c.forHandler(ctx, header), c.handle, method, req)
+	res, err := withoutTaskTag(c.forHandler(ctx, header), c.handle, method, req)
+	c.warnIfNobodyWasAsked(err)
+	return res, err
+}
+
+// warnIfNobodyWasAsked logs why Relay could not pass a question on. The server gets the error,
+// and may well swallow it.
+func (c *Client) warnIfNobodyWasAsked(err error) {
+	if why := new(relay.CannotAsk); err != nil && errors.As(err, why) {
+		c.WarnOnce("a question of an MCP server reached nobody", why.Error())
+	}
 }
 
 // forHandler returns a context in which a handler's own requests on the session carry

@@ -58,6 +58,7 @@ func (c *Client) answer(ctx context.Context, question mcp.InputRequest) (mcp.Inp
 	case *mcp.ListRootsParams:
 		res, err = c.handle(ctx, "roots/list", &mcp.ListRootsRequest{Session: c.sdk.Load(), Params: params})
 	}
+	c.warnIfNobodyWasAsked(err)
 	answer, ok := res.(mcp.InputResponse)
 	if err == nil && !ok {
 		err = fmt.Errorf("no handler answered the %T", question)

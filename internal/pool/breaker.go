@@ -74,11 +74,15 @@ func (b *breaker) pingDelay(now time.Time) time.Duration {
 
 func isTimeout(err error) bool { return errors.Is(err, context.DeadlineExceeded) }
 
+// ErrDown matches the refusal of a call to a server that is down.
+var ErrDown = errors.New("the server is down")
+
 // A downError is formatted only if someone reads it, because refusals must be cheap.
 type downError struct{ cause error }
 
-func (e downError) Error() string { return fmt.Sprint("the server is down: ", e.cause) }
-func (e downError) Unwrap() error { return e.cause }
+func (e downError) Error() string      { return fmt.Sprint(ErrDown, ": ", e.cause) }
+func (downError) Is(target error) bool { return target == ErrDown }
+func (e downError) Unwrap() error      { return e.cause }
 
 // forEverybody returns f without the server's words, which were meant for one
 // identity and are about to be shown to all.

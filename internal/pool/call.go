@@ -51,10 +51,12 @@ func (c *Call) HideSecrets(err error) error {
 // A sendFunc makes one attempt on a session.
 type sendFunc func(context.Context, *Session, *transport.Request) (mcp.Result, error)
 
-// Admit counts a call, and returns why it must fail at once, or nil. It lets the
+// CountCall counts a call for Status.
+func (p *Pool) CountCall() { p.calls.Add(1) }
+
+// Admit returns why a call must fail at once, or nil. It lets the
 // caller spend nothing on a server that is down.
 func (p *Pool) Admit(c *Call) error {
-	p.calls.Add(1)
 	if !p.isDown.Load() || p.target.Load().HasIdentities {
 		return nil
 	}
@@ -151,9 +153,6 @@ func (c *Call) attempt(a *attempt, send sendFunc) (mcp.Result, error) {
 	}()
 	res, err := send(l.ctx, s, &a.Request)
 	f := failureOf(l.ctx, err)
-	if f != nil && !isRoutine(f) {
-		s.log.WarnContext(l.ctx, "an MCP call failed", "method", a.Method, "error", f)
-	}
 	// A result may come from the cache, and later requests report for themselves.
 	if sent, _ := a.Attempt.Latest(); (sent || f != nil) && !c.begun.Load() {
 		l.report(s, f)
@@ -173,8 +172,4 @@ func failureOf(ctx context.Context, err error) *fault.Fault {
 	f := *fault.Of(err)
 	f.Cancelled = wasCancelled(ctx, &f)
 	return &f
-}
-
-func isRoutine(f *fault.Fault) bool {
-	return f.Kind == fault.Answered || f.Cancelled || f.NotRun && (f.Kind == fault.Stale || f.Kind == fault.Closed)
 }

@@ -18,10 +18,15 @@ import (
 
 const statelessVersion = "2026-07-28"
 
+// A CannotAsk is why a question was not put to anybody. Its text names the remedy.
+type CannotAsk struct{ error }
+
+func (e CannotAsk) Unwrap() error { return e.error }
+
 var (
-	errNobody = errors.New("there is nobody to ask: call with the context of a handler whose server has the Relay middleware; " +
-		"if callers share a session with the server that asked, give its entry an Identity or ProtocolVersion " + statelessVersion)
-	errAnswered = errors.New("there is nobody to ask: the caller's request has been answered")
+	errNobody = CannotAsk{errors.New("there is nobody to ask: call with the context of a handler whose server has the Relay middleware; " +
+		"if callers share a session with the server that asked, give its entry an Identity or ProtocolVersion " + statelessVersion)}
+	errAnswered = CannotAsk{errors.New("there is nobody to ask: the caller's request has been answered")}
 )
 
 // A serverRequest is any of the SDK's generic ServerRequests.
@@ -107,7 +112,7 @@ func Ask(ctx context.Context, params *mcp.ElicitParams) (*mcp.ElicitResult, erro
 		question.ElicitationID = rand.Text() // only the older protocol has one
 	}
 	if err := c.refusal(isURL); err != nil {
-		return nil, fmt.Errorf("the caller cannot be asked: %w", err)
+		return nil, CannotAsk{fmt.Errorf("the caller cannot be asked: %w", err)}
 	}
 	if c.job != nil {
 		return c.job.ask(ctx, &question)

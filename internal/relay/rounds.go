@@ -33,7 +33,7 @@ const (
 )
 
 var (
-	errFull    = errors.New("the caller cannot be asked: too many handlers of this server are waiting for answers")
+	errFull    = CannotAsk{errors.New("the caller cannot be asked: too many handlers of this server are waiting for answers")}
 	errExpired = errors.New("the caller did not answer in ten minutes")
 
 	errUnknownState = &jsonrpc.Error{
