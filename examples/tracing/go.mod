@@ -4,15 +4,14 @@ go 1.25.0
 
 replace github.com/mcp-suite/clientmanager => ../..
 
+replace github.com/mcp-suite/clientmanager/clientmanagerotel => ../../clientmanagerotel
+
 require (
-	github.com/mcp-suite/clientmanager v0.0.0-00010101000000-000000000000
+	github.com/mcp-suite/clientmanager v0.0.0-20261226211107-413b59446b67
+	github.com/mcp-suite/clientmanager/clientmanagerotel v0.0.0-00010101000000-000000000000
 	github.com/modelcontextprotocol/go-sdk v1.9.1
-	github.com/stretchr/testify v1.12.1
 	go.opentelemetry.io/otel v1.46.0
-	go.opentelemetry.io/otel/metric v1.46.0
 	go.opentelemetry.io/otel/sdk v1.46.0
-	go.opentelemetry.io/otel/sdk/metric v1.46.0
-	go.opentelemetry.io/otel/trace v1.46.0
 )
 
 require (
@@ -26,8 +25,9 @@ require (
 	github.com/tidwall/jsonc v0.3.3 // indirect
 	github.com/yosida95/uritemplate/v3 v3.0.2 // indirect
 	go.opentelemetry.io/auto/sdk v1.2.1 // indirect
-	go.yaml.in/yaml/v3 v3.0.5 // indirect
-	golang.org/x/oauth2 v0.35.0 // indirect
+	go.opentelemetry.io/otel/metric v1.46.0 // indirect
+	go.opentelemetry.io/otel/trace v1.46.0 // indirect
+	golang.org/x/oauth2 v0.36.0 // indirect
 	golang.org/x/sync v0.22.0 // indirect
 	golang.org/x/sys v0.47.0 // indirect
 	golang.org/x/text v0.41.0 // indirect

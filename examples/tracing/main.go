@@ -1,29 +1,24 @@
-// Tracing sends one call through three servers, and prints the spans that
-// [Telemetry] made of it.
+// Tracing sends a call through two servers, and prints the spans of its one trace.
 package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
-	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
+	"go.opentelemetry.io/otel"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 
 	"github.com/mcp-suite/clientmanager"
+	"github.com/mcp-suite/clientmanager/clientmanagerotel"
 )
 
 func main() {
-	spans := tracetest.NewSpanRecorder() // use an OTLP exporter in production
-	m, err := newChain(spans, sdkmetric.NewManualReader())
-	if err == nil {
-		_, err = m.CallTool(context.Background(), "checkout", "pay", nil)
-		_ = m.Close()
-	}
-	if err != nil {
+	spans := tracetest.NewSpanRecorder() // use an exporter in production
+	otel.SetTracerProvider(sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(spans)))
+	if err := run(context.Background()); err != nil {
 		log.Fatal(err)
 	}
 	for _, span := range spans.Started() {
@@ -31,33 +26,32 @@ func main() {
 	}
 }
 
-// newChain returns a manager in which checkout calls billing, which calls ledger.
-func newChain(spans sdktrace.SpanProcessor, metrics sdkmetric.Reader) (*clientmanager.Manager, error) {
-	telemetry, err := Telemetry(
-		sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(spans)).Tracer("example"),
-		sdkmetric.NewMeterProvider(sdkmetric.WithReader(metrics)).Meter("example"))
-	if err != nil {
-		return nil, err
+func run(ctx context.Context) error {
+	m := clientmanager.New(&clientmanager.Options{Interceptors: []clientmanager.Interceptor{clientmanagerotel.Interceptor()}})
+	defer m.Close()
+	if _, err := clientmanagerotel.Observe(m); err != nil {
+		return err
 	}
-	m := clientmanager.New(&clientmanager.Options{Interceptors: []clientmanager.Interceptor{telemetry}})
 
-	type none = struct{}
-	entry := func(name, tool string, work func(context.Context, none) (none, error)) clientmanager.ServerEntry {
-		server := mcp.NewServer(&mcp.Implementation{Name: name}, nil)
-		server.AddReceivingMiddleware(clientmanager.Propagate)
-		mcp.AddTool(server, &mcp.Tool{Name: tool}, func(ctx context.Context, _ *mcp.CallToolRequest, in none) (*mcp.CallToolResult, none, error) {
-			out, err := work(ctx, in)
-			if failure := new(clientmanager.Error); errors.As(err, &failure) {
-				log.Print(err) // it may quote the neighbour, so the caller gets the summary
-				err = errors.New(failure.Summary())
-			}
-			return nil, out, err
-		})
-		return clientmanager.ServerEntry{Name: name, Server: server}
-	}
-	return m, m.RegisterMany(
-		entry("checkout", "pay", clientmanager.Bind[none, none](m, "billing", "charge")),
-		entry("billing", "charge", clientmanager.Bind[none, none](m, "ledger", "post")),
-		entry("ledger", "post", func(context.Context, none) (none, error) { return none{}, nil }),
+	err := m.RegisterMany(
+		newEntry("checkout", "pay", clientmanager.Bind[none, none](m, "billing", "charge")),
+		newEntry("billing", "charge", func(context.Context, none) (none, error) { return none{}, nil }),
 	)
+	if err == nil {
+		_, err = clientmanager.Call[none](ctx, m, "checkout", "pay", nil)
+	}
+	return err
+}
+
+type none = struct{}
+
+// newEntry returns a server with one tool, which passes on the trace of its caller.
+func newEntry(name, tool string, work func(context.Context, none) (none, error)) clientmanager.ServerEntry {
+	server := mcp.NewServer(&mcp.Implementation{Name: name}, nil)
+	server.AddReceivingMiddleware(clientmanager.Propagate)
+	mcp.AddTool(server, &mcp.Tool{Name: tool}, func(ctx context.Context, _ *mcp.CallToolRequest, in none) (*mcp.CallToolResult, none, error) {
+		out, err := work(ctx, in)
+		return nil, out, err
+	})
+	return clientmanager.ServerEntry{Name: name, Server: server}
 }
