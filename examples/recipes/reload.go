@@ -14,8 +14,8 @@ import (
 	"github.com/mcp-suite/clientmanager"
 )
 
-// newManager returns a manager whose servers come from a file, and pass their questions on.
-func newManager(path string) (*clientmanager.Manager, error) {
+// managerFor returns a manager whose servers come from a file, and pass their questions on.
+func managerFor(path string) (*clientmanager.Manager, error) {
 	m := clientmanager.New(&clientmanager.Options{ConfigureEntry: func(e *clientmanager.ServerEntry) {
 		e.ClientOptions = &mcp.ClientOptions{ElicitationHandler: clientmanager.AskCaller}
 	}})

@@ -24,7 +24,7 @@ func TestReloadFollowsTheFileAndKeepsTheOldListWhenItIsBad(t *testing.T) {
 		require.NoError(t, os.WriteFile(path, fmt.Appendf(nil, `{"servers":{"s":{"url":%q}%s}}`, w.URL, more), 0o600))
 	}
 	write("")
-	m, err := newManager(path)
+	m, err := managerFor(path)
 	require.NoError(t, err)
 	defer m.Close()
 	e2e.RequireWorks(t, m)
