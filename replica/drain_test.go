@@ -89,7 +89,7 @@ func TestDrainWaitsForAHandlerWhoseRequestWasCut(t *testing.T) {
 	})
 	c.journal.Await(t, "blocked", 1)
 	cut()
-	<-sent
+	require.NoError(t, <-sent)
 	drained := startDrain(t, n)
 	require.Empty(t, drained)
 	c.journal.Write("release")

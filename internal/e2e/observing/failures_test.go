@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"math"
 	"regexp"
+	"slices"
 	"testing"
 	"time"
 
@@ -79,7 +80,7 @@ func TestEachFailureIsCountedAndLoggedOnce(t *testing.T) {
 					var log e2e.LogBook
 					opts := cm.Options{Logger: slog.New(tracingHandler{log.Logger().Handler()}), Interceptors: outer}
 					if f.interceptor != nil {
-						opts.Interceptors = append(outer, f.interceptor)
+						opts.Interceptors = append(slices.Clone(outer), f.interceptor)
 					}
 					m := e2e.NewManager(t, opts, w.Entry)
 					_, err := m.Client(t.Context(), "s")
