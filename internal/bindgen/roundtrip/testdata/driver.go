@@ -1,0 +1,81 @@
+// This program makes the calls that its input lists through the generated Client beside it.
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"log"
+	"log/slog"
+	"os"
+	"reflect"
+	"strings"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcp-suite/clientmanager"
+)
+
+type exchange struct {
+	Tool      string
+	Arguments json.RawMessage
+	Result    json.RawMessage
+	Err       string
+}
+
+func main() {
+	var input struct {
+		Tools     []*mcp.Tool
+		Exchanges []exchange
+	}
+	if err := json.NewDecoder(os.Stdin).Decode(&input); err != nil {
+		log.Fatal(err)
+	}
+	var received *mcp.CallToolParamsRaw
+	answer := json.RawMessage("null")
+	server := mcp.NewServer(&mcp.Implementation{Name: "recorder"}, nil)
+	server.AddReceivingMiddleware(func(next mcp.MethodHandler) mcp.MethodHandler {
+		return func(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
+			switch method {
+			case "tools/list":
+				return &mcp.ListToolsResult{Tools: input.Tools}, nil
+			case "tools/call":
+				received = req.GetParams().(*mcp.CallToolParamsRaw)
+				return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: string(answer)}}, StructuredContent: answer}, nil
+			}
+			return next(ctx, method, req)
+		}
+	})
+	var warnings strings.Builder
+	m := clientmanager.New(&clientmanager.Options{Logger: slog.New(slog.NewTextHandler(&warnings, nil))})
+	defer m.Close()
+	client := reflect.ValueOf(New(m))
+	if err := errors.Join(m.Register(clientmanager.ServerEntry{Name: ServerName, Server: server}), m.Verify(context.Background())); err != nil || warnings.Len() > 0 {
+		log.Panic("Verify: ", err, warnings.String())
+	}
+
+	ctx, methods := reflect.ValueOf(context.Background()), map[string]reflect.Value{}
+	for i := range client.NumMethod() {
+		method := client.Method(i)
+		method.Call([]reflect.Value{ctx, reflect.Zero(method.Type().In(1))})
+		methods[received.Name] = method
+	}
+	for i, e := range input.Exchanges {
+		method := methods[e.Tool]
+		in := reflect.New(method.Type().In(1))
+		err := json.Unmarshal(e.Arguments, in.Interface())
+		answer = e.Result
+		out := method.Call([]reflect.Value{ctx, in.Elem()})
+		failure, _ := out[1].Interface().(error)
+		if err = errors.Join(err, failure); err != nil {
+			e.Err = err.Error()
+		}
+		if e.Arguments = received.Arguments; string(e.Result) != "null" {
+			e.Result, _ = json.Marshal(out[0].Interface())
+		}
+		input.Exchanges[i] = e
+	}
+	if err := json.NewEncoder(os.Stdout).Encode(input.Exchanges); err != nil {
+		log.Panic(err)
+	}
+}

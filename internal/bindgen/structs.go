@@ -1,0 +1,147 @@
+package bindgen
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+)
+
+// declareStruct declares the type for an object. bound is that type as Verify should see it.
+func (t *types) declareStruct(m *members, name string) (_, bound string) {
+	t.structs[m], t.unfinished[m] = name, true
+	defer delete(t.unfinished, m)
+	place := len(t.declarations)
+	t.declarations = append(t.declarations, "") // ahead of the types of its fields
+
+	var fields, listed, untaggable []string
+	names := nameSet{"MarshalJSON": 1, "UnmarshalJSON": 1}
+	for _, key := range m.keys() {
+		p, isListed := m.properties[key]
+		if !isListed { // it is only required
+			p.schema = m.others
+		}
+		found := t.doc.shapeOf(p.schema)
+		if _, isEverRequired := m.required[key]; isEverRequired { // so null is not the same as leaving it out
+			found.fallback = nil
+		}
+		switch {
+		case found.kinds == 0 && !m.required[key]: // the schema forbids it
+		case !fitsInTag(key):
+			untaggable = append(untaggable, strconv.Quote(key))
+		default:
+			fields = append(fields, t.field(names.claim(exportedName(key)), key, found, m.required[key], name))
+			listed = append(listed, strconv.Quote(key))
+		}
+	}
+
+	var extra string
+	if m.hasOthers() || untaggable != nil {
+		extra = names.claim("Extra")
+		about, element := extra+" holds any other members.", "any"
+		if untaggable != nil {
+			about = fmt.Sprintf("%s holds the members that can be no fields, such as %s.", extra, strings.Join(untaggable, ", "))
+		} else {
+			element = t.elementOf(m.others, name+"Extra")
+		}
+		fields = append(fields, comment(about)+fmt.Sprintf("%s map[string]%s `json:\"-\"`\n", extra, element))
+	}
+	body := "{}"
+	if fields != nil {
+		body = " {\n" + strings.Join(fields, "") + "}"
+	}
+	methods, bound := t.methods(name, extra, listed)
+	t.declarations[place] = t.introduce(name) + fmt.Sprintf("type %s struct%s\n", name, body) + methods
+	return name, bound
+}
+
+// hasOthers reports whether keys count that are not among the properties. They do if the schema
+// invites them, or if it lists properties only under some condition.
+func (m *members) hasOthers() bool {
+	isCertain := func(p property) bool { return !p.isPartial }
+	return !m.forbids && (m.invites || len(m.properties) > 0 && !m.isUnion && !slices.ContainsFunc(slices.Collect(maps.Values(m.properties)), isCertain))
+}
+
+// keys returns the required ones and then the others, each in order.
+func (m *members) keys() []string {
+	var required, optional []string
+	for key := range m.properties {
+		if _, isListed := m.required[key]; !isListed {
+			optional = append(optional, key)
+		}
+	}
+	for key, always := range m.required {
+		if always {
+			required = append(required, key)
+		} else {
+			optional = append(optional, key)
+		}
+	}
+	slices.Sort(required)
+	slices.Sort(optional)
+	return append(required, optional...)
+}
+
+// fitsInTag reports whether every version of encoding/json takes key as the name in a tag.
+func fitsInTag(key string) bool {
+	return key != "" && key != "-" && !strings.ContainsFunc(key, func(r rune) bool {
+		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("!#$%&()*+-./:;<=>?@[]^_{|}~ ", r)
+	})
+}
+
+// field returns the declaration of one field of the struct called parent.
+func (t *types) field(name, key string, s shape, isRequired bool, parent string) string {
+	goType := t.typeOf(s, parent+name)
+	expr, options, mark := goType.expr, "", ""
+	isNullable := s.kinds&null != 0 && goType.form != raw && (s.fallback == nil || *s.fallback != nil)
+	switch isNilable := goType.form == collection || goType.form == raw; {
+	case isNullable && !isRequired:
+		expr, options = "Nullable["+expr+"]", ",omitzero"
+		t.uses.nullable, t.needsFilling = true, t.needsFilling || isNilable
+	case isNullable && !isNilable:
+		expr = "*" + expr
+	case !isRequired && isNilable:
+		options = ",omitzero"
+	case !isRequired, goType.form == recursive:
+		expr, options = "*"+expr, ",omitempty"
+	case t.isInput && !isNullable && goType.form == collection:
+		options, mark, t.needsFilling = ",omitzero", ` mcp:"required"`, true
+	}
+	about := s.description
+	if s.fallback != nil && *s.fallback != nil && t.isInput {
+		fallback, _ := json.Marshal(*s.fallback) // it was decoded from JSON
+		about += fmt.Sprintf("\nThe default is %.200s.", fallback)
+	}
+	return comment(about) + fmt.Sprintf("%s %s `json:\"%s%s\"%s`\n", name, expr, key, options, mark)
+}
+
+// methods returns those that a struct needs for its field extra, or for its nil lists. Verify
+// cannot see into a type with such methods, so bound is one without them where that can be had.
+func (t *types) methods(name, extra string, listed []string) (code, bound string) {
+	fills := name == t.top && t.isInput && t.needsFilling
+	if !fills && extra == "" {
+		return "", name
+	}
+	bare, value := "fieldsOf"+name, "v"
+	code = fmt.Sprintf("\ntype %s %s\n\n// MarshalJSON implements [json.Marshaler].\nfunc (v %[2]s) MarshalJSON() ([]byte, error) {\n", bare, name)
+	if fills {
+		t.uses.emptyLists, value = true, "withEmptyLists(v)"
+	}
+	if extra == "" {
+		return code + fmt.Sprintf("return json.Marshal(%s(%s))\n}\n", bare, value), bare
+	}
+	if t.uses.extra = true; fills {
+		code += "v = " + value + "\n"
+	}
+	return code + fmt.Sprintf(`return marshalWithExtra(%[1]s(v), v.%[3]s)
+}
+
+// UnmarshalJSON implements [json.Unmarshaler].
+func (v *%[2]s) UnmarshalJSON(data []byte) error {
+	return unmarshalWithExtra(data, (*%[1]s)(v), &v.%[3]s, %[4]s)
+}
+`, bare, name, extra, strings.Join(listed, ", ")), name
+}

@@ -1,0 +1,195 @@
+package bindgen
+
+import (
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+)
+
+const rawJSON = "json.RawMessage"
+
+// types declares those of one side of a tool: its arguments, or its result.
+type types struct {
+	*toolWriter
+	doc     *document
+	top     string // the name of the outermost type, which all others start with
+	isInput bool
+
+	declarations []string
+	structs      map[*members]string
+	enums        map[enumKey]string
+	unfinished   map[any]bool // the *members and the *schema of items that enclose the current type
+	needsFilling bool         // a nil list or map would be sent where the tool refuses null
+}
+
+type enumKey struct {
+	*enum
+	kinds kinds
+}
+
+func (w *toolWriter) newTypes(side string, source any) *types {
+	t := &types{
+		toolWriter: w, top: w.method + side, isInput: side == "In",
+		structs: map[*members]string{}, enums: map[enumKey]string{}, unfinished: map[any]bool{},
+	}
+	t.doc = &document{root: source, byPlace: map[string]*schema{}, warn: t.warn}
+	return t
+}
+
+func (t *types) warn(place, problem string) {
+	const maxWarnings = 20 // for each tool
+	schema := map[bool]string{true: "inputSchema", false: "outputSchema"}[t.isInput]
+	if len(t.warnings) < maxWarnings {
+		t.warnings = append(t.warnings, fmt.Sprintf("tool %q: %s%s has a raw type, because %s", t.tool.Name, schema, printable(place), problem))
+	}
+}
+
+// A goType is a type as it is written in the source.
+type goType struct {
+	expr string
+	form form
+}
+
+type form int
+
+const (
+	plain      form = iota
+	collection      // a slice or a map
+	recursive       // a struct that is being declared
+	raw
+)
+
+// declareTop declares all the types. bound is the outermost one as Verify should see it.
+func (t *types) declareTop() (name, bound string) {
+	found := anything
+	if t.doc.root != nil {
+		found = t.doc.shapeOf(t.doc.at("", t.doc.root))
+	}
+	found.kinds &^= null
+	if t.isInput || found.members != nil && found.kinds == anyKind&^null {
+		found.kinds = object
+	}
+	if m := found.members; found.kinds == object && m != nil && !found.isUnknown && (m.isStruct() || t.isInput && !m.invites && len(m.required) == 0) {
+		return t.declareStruct(m, t.top)
+	}
+
+	t.declarations = append(t.declarations, "")
+	if t.isInput && found.isUnknown {
+		found = shape{kinds: object}
+	}
+	expr := t.typeOf(found, t.top+"Value").expr
+	t.declarations[0] = t.introduce(t.top) + fmt.Sprintf("type %s = %s\n", t.top, expr)
+	return t.top, t.top
+}
+
+func (m *members) isStruct() bool { return len(m.properties) > 0 || m.forbids }
+
+func (t *types) introduce(name string) string {
+	switch {
+	case name != t.top:
+		return fmt.Sprintf("// %s is a part of [%s].\n", name, t.top)
+	case t.isInput:
+		return fmt.Sprintf("// %s holds the arguments of [Client.%s].\n", name, t.method)
+	}
+	return fmt.Sprintf("// %s is the result of [Client.%s].\n", name, t.method)
+}
+
+// nameFor returns a free name for a type or a constant. It is the one from $defs, if there is one.
+func (t *types) nameFor(defined, suggested string) string {
+	if defined != "" {
+		suggested = t.top + joinWords(defined)
+	}
+	return t.names.claim(innerName(t.method, t.top, strings.TrimPrefix(suggested, t.top)))
+}
+
+// typeOf returns the type for the values of a shape, but for null. name is for one that must be declared.
+func (t *types) typeOf(s shape, name string) goType {
+	if len(t.unfinished) >= maxNesting {
+		t.warn("", "it is too intricate")
+		s = unknown
+	}
+	switch k := s.kinds &^ null; {
+	case s.isUnknown:
+	case k == boolean:
+		return goType{expr: "bool"}
+	case k == text:
+		return t.enumOr("string", s, name)
+	case k == integer && s.isHuge:
+		t.uses.json = true
+		return goType{expr: "json.Number"}
+	case k == integer:
+		return t.enumOr("int64", s, name)
+	case k == number:
+		return goType{expr: "float64"}
+	case k == array:
+		return goType{"[]" + t.elementOf(s.items, name+"Item"), collection}
+	case k == object && s.members == nil:
+		return goType{"map[string]any", collection}
+	case k == object && !s.members.isStruct():
+		return goType{"map[string]" + t.elementOf(s.members.others, name+"Value"), collection}
+	case k == object && t.unfinished[s.members]:
+		return goType{t.structs[s.members], recursive}
+	case k == object && t.structs[s.members] != "":
+		return goType{expr: t.structs[s.members]}
+	case k == object && !s.members.isUnion:
+		name, _ = t.declareStruct(s.members, t.nameFor(s.members.name, name))
+		return goType{expr: name}
+	}
+	t.uses.json = true
+	return goType{rawJSON, raw}
+}
+
+// elementOf returns the type for the elements of a slice or the values of a map.
+func (t *types) elementOf(s *schema, name string) string {
+	found := t.doc.shapeOf(s)
+	if found.kinds == anyKind && !found.isUnknown {
+		return "any"
+	}
+	if isNamed := found.kinds&^null == object && found.members != nil && found.members.isStruct(); !isNamed {
+		if t.unfinished[s] { // it holds itself, with no struct in between to give it a name
+			found = unknown
+		} else {
+			t.unfinished[s] = true
+			defer delete(t.unfinished, s)
+		}
+	}
+	element := t.typeOf(found, name)
+	t.needsFilling = t.needsFilling || element.form == collection
+	if found.kinds&null != 0 && element.form != raw {
+		return "*" + element.expr
+	}
+	return element.expr
+}
+
+// enumOr returns a type with a constant for each listed value, or else basic.
+func (t *types) enumOr(basic string, s shape, name string) goType {
+	if s.values == nil {
+		return goType{expr: basic}
+	}
+	key := enumKey{s.values, s.kinds &^ null}
+	if t.enums[key] != "" {
+		return goType{expr: t.enums[key]}
+	}
+	name = t.nameFor(s.values.name, name)
+	t.enums[key] = name
+	var constants strings.Builder
+	seen := map[any]bool{}
+	for _, value := range s.values.values {
+		if kindOf(value) != key.kinds || seen[value] {
+			continue
+		}
+		seen[value] = true
+		switch value := value.(type) {
+		case string:
+			fmt.Fprintf(&constants, "%s %s = %q\n", t.nameFor("", name+valueName(value)), name, value)
+		case float64:
+			if digits := strconv.FormatInt(int64(value), 10); math.Abs(value) < 1<<53 { // a larger one has been rounded
+				fmt.Fprintf(&constants, "%s %s = %s\n", t.nameFor("", name+strings.Replace(digits, "-", "Minus", 1)), name, digits)
+			}
+		}
+	}
+	t.declarations = append(t.declarations,
+		t.introduce(name)+fmt.Sprintf("type %[1]s %[2]s\n\n// The values of [%[1]s].\nconst (\n%[3]s)\n", name, basic, &constants))
+	return goType{expr: name}
+}
