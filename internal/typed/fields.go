@@ -1,11 +1,11 @@
 package typed
 
 import (
+	"encoding/json"
 	"reflect"
 	"slices"
 	"strings"
 	"sync"
-	"unicode"
 )
 
 // A Field is a struct's field as encoding/json sees it.
@@ -102,8 +102,7 @@ func searchLevel(level []Field, searched map[reflect.Type]bool) (byName map[stri
 }
 
 func newField(declared reflect.StructField, parent Field) Field {
-	tag := strings.Split(declared.Tag.Get("json"), ",")
-	name, options := tag[0], tag[1:]
+	options := strings.Split(declared.Tag.Get("json"), ",")[1:]
 	omits := slices.Contains(options, "omitempty") || slices.Contains(options, "omitzero")
 	field := Field{
 		Name:     declared.Name,
@@ -113,7 +112,7 @@ func newField(declared reflect.StructField, parent Field) Field {
 		Quoted:   slices.Contains(options, "string") && canBeQuoted(declared.Type),
 		index:    slices.Concat(parent.index, declared.Index),
 	}
-	if name != "" && !strings.ContainsFunc(name, isReservedInTag) {
+	if name, ok := nameInTag(declared.Tag); ok {
 		field.Name, field.tagged = name, true
 	}
 	return field
@@ -131,12 +130,19 @@ func winner(rivals []Field) (Field, bool) {
 	return rivals[0], true
 }
 
-// isReservedInTag reports whether r makes encoding/json ignore the name in a tag.
-func isReservedInTag(r rune) bool {
-	if r > unicode.MaxASCII {
-		return !unicode.IsLetter(r) && !unicode.IsDigit(r)
+// nameInTag returns the name that encoding/json reads from a tag. It asks that package,
+// because releases of Go differ on names such as "price€".
+func nameInTag(tag reflect.StructTag) (name string, ok bool) {
+	const untagged = "NoTagHasThisName"
+	probe := reflect.New(reflect.StructOf([]reflect.StructField{{Name: untagged, Type: reflect.TypeFor[int](), Tag: tag}}))
+	probe.Elem().Field(0).SetInt(1) // so that it is not omitted
+	var object map[string]json.RawMessage
+	if data, err := json.Marshal(probe.Interface()); err == nil && json.Unmarshal(data, &object) == nil {
+		for name := range object {
+			return name, name != untagged
+		}
 	}
-	return unicode.IsControl(r) || strings.ContainsRune("\"'`\\", r)
+	return "", false
 }
 
 // canBeQuoted reports whether t is a boolean, a real number or a string, or

@@ -13,7 +13,7 @@ import (
 // maxLocatedDepth bounds the work of locate, which decodes its input once for each level.
 const maxLocatedDepth = 16
 
-// locate adds the path of the field at fault to an error from decoding data into a t.
+// locate turns an error from decoding data into a t into one that has the path of a field at fault.
 // Package json names a field for some errors only, and never for those of a type's own method.
 func locate(err error, data []byte, t reflect.Type) error {
 	var path *Path
@@ -22,7 +22,7 @@ func locate(err error, data []byte, t reflect.Type) error {
 		if !ok {
 			break
 		}
-		data, t, path = part.data, part.goType, part.path
+		data, t, path, err = part.data, part.goType, part.path, part.err
 	}
 	if bad := new(time.ParseError); errors.As(err, &bad) && bad.LayoutElem == "Z07:00" && bad.ValueElem == "" {
 		err = fmt.Errorf("the time has no zone, so decode it as a string: %w", err)
@@ -38,38 +38,39 @@ type part struct {
 	data   []byte
 	goType reflect.Type
 	path   *Path
+	err    error // from decoding it
 }
 
-// faultyPart returns the part of data that, decoded alone, fails as the whole does.
+// faultyPart returns the first part of data that does not decode even without the others.
 func faultyPart(data []byte, t reflect.Type, path *Path) (part, bool) {
-	failure := func(data []byte) string { return fmt.Sprint(unmarshal(data, reflect.New(t).Interface())) }
-	whole := failure(data)
-	if decodesItself(t) || whole == fmt.Sprint(nil) {
+	if decodesItself(t) {
 		return part{}, false
+	}
+	decode := func(format string, args ...any) error {
+		return unmarshal(fmt.Appendf(nil, format, args...), reflect.New(t).Interface())
 	}
 	var elements []json.RawMessage
 	if isList(t) && json.Unmarshal(data, &elements) == nil {
 		for _, element := range elements {
-			if failure(fmt.Appendf(nil, "[%s]", element)) == whole {
-				return part{element, t.Elem(), path.Elements()}, true
+			if err := decode("[%s]", element); err != nil {
+				return part{element, t.Elem(), path.Elements(), err}, true
 			}
 		}
 	}
 	var members map[string]json.RawMessage
-	_ = json.Unmarshal(data, &members) // anything but an object has none
+	if t.Kind() != reflect.Map && t.Kind() != reflect.Struct || json.Unmarshal(data, &members) != nil {
+		return part{}, false
+	}
 	for _, key := range slices.Sorted(maps.Keys(members)) {
-		member := members[key]
-		if failure(fmt.Appendf(nil, "{%s:%s}", quote(key), member)) != whole {
+		err := decode("{%s:%s}", quote(key), members[key])
+		if err == nil {
 			continue
 		}
 		if t.Kind() == reflect.Map {
-			return part{member, t.Elem(), path.Values()}, true
-		}
-		if t.Kind() != reflect.Struct {
-			break
+			return part{members[key], t.Elem(), path.Values(), err}, true
 		}
 		if i := FieldsOf(t).Index(key); i >= 0 {
-			return part{member, FieldsOf(t)[i].Type, path.Field(key)}, true
+			return part{members[key], FieldsOf(t)[i].Type, path.Field(key), err}, true
 		}
 	}
 	return part{}, false
