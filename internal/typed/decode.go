@@ -1,7 +1,6 @@
 package typed
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -126,17 +125,4 @@ func decodeReading[Out any](r reading) decoding[Out] {
 		return decoding[Out]{err: errors.New("it has none of the fields of that type, and looks like a failure")}
 	}
 	return decoding[Out]{value: out, data: data, fit: found}
-}
-
-// unmarshal keeps numbers exact where the target is an interface.
-func unmarshal(data []byte, out any) error {
-	decoder := json.NewDecoder(bytes.NewReader(data))
-	decoder.UseNumber()
-	if err := decoder.Decode(out); err != nil {
-		return err
-	}
-	if len(bytes.TrimSpace(data[decoder.InputOffset():])) > 0 {
-		return errors.New("there is text after the JSON value")
-	}
-	return nil
 }

@@ -222,3 +222,26 @@ func TestEveryDecodingErrorNamesItsField(t *testing.T) {
 		assert.ErrorContains(t, err, want)
 	}
 }
+
+func TestWholeNumberIsAnIntegerHoweverItIsWritten(t *testing.T) {
+	for number, want := range map[string]int64{
+		"42.0": 42, "4.2e1": 42, "4200E-2": 42, "1e+3": 1000, "-0.0": 0, "9007199254740993.0": 9007199254740993,
+	} {
+		decodes(t, structured(`{"id":`+number+`}`), sprint{want})
+		decodes(t, structured(`{"result":[`+number+`]}`), []int64{want})
+		decodes(t, texts(number), want)
+	}
+	for _, number := range []string{"42.5", "42.000000000000000001", "1e19", "1e999999999", "1e-999999", `"42.0"`, "042.0"} {
+		refuses[sprint](t, texts(`{"id":`+number+`}`))
+	}
+	type mixed struct {
+		Count uint8
+		Share float64
+		Note  string
+	}
+	got, err := typed.DecodeStrict[mixed](texts(`{"count":3.0,"share":0.50,"note":"a \" 1.0"}`))
+	require.NoError(t, err)
+	assert.Equal(t, mixed{3, 0.5, `a " 1.0`}, got)
+	_, err = typed.Decode[[]mixed](texts(`[{"count":3.0},{"note":7}]`))
+	assert.ErrorContains(t, err, "field [].note: ")
+}
