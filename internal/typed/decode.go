@@ -43,8 +43,22 @@ func decodeResult[Out any](res *mcp.CallToolResult) decoding[Out] {
 	if IgnoresResult(reflect.TypeFor[Out]()) {
 		return decoding[Out]{fit: filled}
 	}
-	structured, err := structuredJSON(res)
 	texts := Texts(res)
+	if len(texts) > 1 && !IsText(reflect.TypeFor[Out]()) {
+		// A tool may answer in JSON and attach a file. Then the file is no part of the value.
+		if own := textsOf(res, false); len(own) < len(texts) && slices.ContainsFunc(own, isJSON) {
+			if d := decodeWithTexts[Out](res, own); d.fit == filled {
+				return d
+			}
+		}
+	}
+	return decodeWithTexts[Out](res, texts)
+}
+
+func isJSON(text string) bool { return json.Valid([]byte(text)) }
+
+func decodeWithTexts[Out any](res *mcp.CallToolResult, texts []string) decoding[Out] {
+	structured, err := structuredJSON(res)
 	switch {
 	case err != nil:
 		return decoding[Out]{err: err}

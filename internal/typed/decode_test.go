@@ -245,3 +245,21 @@ func TestWholeNumberIsAnIntegerHoweverItIsWritten(t *testing.T) {
 	_, err = typed.Decode[[]mixed](texts(`[{"count":3.0},{"note":7}]`))
 	assert.ErrorContains(t, err, "field [].note: ")
 }
+
+func TestTextOfAnEmbeddedResourceCountsAsText(t *testing.T) {
+	withFile := func(text string, blocks ...string) *mcp.CallToolResult {
+		res := texts(blocks...)
+		res.Content = append(res.Content, &mcp.EmbeddedResource{Resource: &mcp.ResourceContents{URI: "repo://a", Text: text}})
+		return res
+	}
+	decodes(t, withFile("package a", "fetched one file"), "fetched one file\npackage a")
+	decodes(t, withFile("package a", "fetched one file"), []string{"fetched one file", "package a"})
+	decodes(t, withFile("package a"), "package a")
+	decodes(t, withFile("", "fetched an image"), "fetched an image")
+	decodes(t, withFile(`{"id":2}`, "fetched one file"), sprint{2})
+	decodes(t, withFile(`{"id":2}`), sprint{2})
+	decodes(t, withFile(`{"id":2}`, `{"id":1}`), sprint{1})
+	decodes(t, withFile("notes", `{"id":1}`, `{"id":2}`), []sprint{{1}, {2}})
+	decodes(t, withFile("notes", `["a"]`), []string{"a"})
+	assert.Equal(t, "the build failed\ndisk full", typed.FailureText(withFile("disk full", "the build failed")))
+}

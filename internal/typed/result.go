@@ -9,12 +9,18 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
-// Texts returns the text blocks of a result.
-func Texts(res *mcp.CallToolResult) []string {
-	var texts []string
+// Texts returns the texts of a result: those of its text blocks, and of the resources that it embeds.
+func Texts(res *mcp.CallToolResult) []string { return textsOf(res, true) }
+
+func textsOf(res *mcp.CallToolResult, withResources bool) (texts []string) {
 	for _, block := range res.Content {
-		if block, ok := block.(*mcp.TextContent); ok {
+		switch block := block.(type) {
+		case *mcp.TextContent:
 			texts = append(texts, block.Text)
+		case *mcp.EmbeddedResource:
+			if withResources && block.Resource != nil && block.Resource.Text != "" {
+				texts = append(texts, block.Resource.Text)
+			}
 		}
 	}
 	return texts
@@ -27,8 +33,8 @@ func FailureText(res *mcp.CallToolResult) string {
 	if res == nil {
 		return ""
 	}
-	if text := strings.Join(Texts(res), "\n"); strings.TrimSpace(text) != "" {
-		return text
+	if strings.TrimSpace(strings.Join(textsOf(res, false), "")) != "" {
+		return strings.Join(Texts(res), "\n")
 	}
 	if data, _ := structuredJSON(res); data != nil && string(data) != "{}" {
 		return string(data)
