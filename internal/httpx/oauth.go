@@ -2,6 +2,7 @@ package httpx
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -136,9 +137,8 @@ func (c *Client) token(ctx context.Context) (string, error) {
 		err = ctx.Err()
 	case err = <-done:
 	}
-	refusal := new(oauth2.RetrieveError)
 	switch {
-	case errors.As(err, &refusal) && refusal.ErrorCode == "invalid_grant":
+	case err != nil && needsLogin(err):
 		return "", nil // the 401 that follows starts a new authorization
 	case err != nil:
 		return "", fault.NotRun(fmt.Errorf("getting an OAuth token: %w", err))
@@ -146,6 +146,26 @@ func (c *Client) token(ctx context.Context) (string, error) {
 		return "", nil
 	}
 	return token.AccessToken, nil
+}
+
+// errNoRefreshToken is what package oauth2 says of an expired token that it cannot renew.
+// That error has no name and no type, so the package is made to say it.
+var _, errNoRefreshToken = new(oauth2.Config).TokenSource(context.Background(), nil).Token()
+
+// needsLogin reports whether a token source has failed for good, and not just for now.
+func needsLogin(err error) bool {
+	var refusal *oauth2.RetrieveError
+	if !errors.As(err, &refusal) {
+		return strings.Contains(err.Error(), errNoRefreshToken.Error())
+	}
+	switch refusal.ErrorCode {
+	case "invalid_grant":
+		return true
+	case "temporarily_unavailable", "server_error":
+		return false
+	}
+	status := cmp.Or(refusal.Response, new(http.Response)).StatusCode
+	return status < 500 && status != http.StatusRequestTimeout && status != http.StatusTooManyRequests
 }
 
 // sendAuthorized sends r's request with a token, and again whenever an authorization has met

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"regexp"
 	"slices"
 	"strings"
@@ -293,4 +294,40 @@ func TestLoginGetsTheWholeConnectTimeout(t *testing.T) {
 		e2e.RequireWorks(t, e2e.Serve(t, w.Entry))
 		assert.EqualValues(t, 1, prompts.Load())
 	})
+}
+
+func TestTokenThatCannotBeRenewedLeadsToALogin(t *testing.T) {
+	for _, c := range []struct {
+		refreshToken string
+		status       int
+		body         string
+		logins       int
+	}{
+		{"dead", 400, `{"error":"invalid_grant"}`, 1},
+		{"dead", 400, `{"error":"invalid_request"}`, 1},
+		{"dead", 401, `{"error":"unauthorized_client"}`, 1},
+		{"dead", 200, `{"error":"bad_refresh_token"}`, 1},
+		{"dead", 403, `no`, 1},
+		{"", 500, "it is never asked", 1},
+		{"good", 500, `{"error":"invalid_request"}`, 0},
+		{"good", 503, ``, 0},
+		{"good", 429, `{"error":"slow_down"}`, 0},
+		{"good", 400, `{"error":"temporarily_unavailable"}`, 0},
+	} {
+		endpoint := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Content-Type", e2e.JSONType)
+			w.WriteHeader(c.status)
+			fmt.Fprint(w, c.body)
+		}))
+		saved := &oauth2.Token{AccessToken: "old", RefreshToken: c.refreshToken, Expiry: time.Now().Add(-time.Hour)}
+		_, failure := (&oauth2.Config{Endpoint: oauth2.Endpoint{TokenURL: endpoint.URL}}).TokenSource(t.Context(), saved).Token()
+		endpoint.Close()
+
+		w, login := e2e.NewWeb(t, ""), &e2e.Login{TokenErr: fmt.Errorf("the saved token: %w", failure)}
+		w.Entry.OAuth = login
+		requireToken(w.Site, w.Journal, "1")
+		err := e2e.CallErr(t.Context(), e2e.Serve(t, w.Entry), "record", ts.Args{})
+		assert.Equal(t, c.logins == 1, err == nil, "%v: %v", c, err)
+		assert.EqualValues(t, c.logins, login.Count.Load(), c)
+	}
 }
