@@ -216,7 +216,7 @@ func (c *Client) send(r *Reply, req Request) (*http.Response, error) {
 			}
 			refusals++
 		case !conns.sawNone(err):
-			f := fault.New(fault.Dropped, "connection lost: %w", err)
+			f := fault.New(fault.Dropped, "connection lost%s: %w", c.origin.throughProxy(req.URL), err)
 			if r.isEnded.Load() {
 				f.Err = errors.New("connection lost: it has gone silent, while a new one works")
 			} else if c.origin.wrapped != nil && !isFromNetwork(err) {
@@ -225,7 +225,7 @@ func (c *Client) send(r *Reply, req Request) (*http.Response, error) {
 			f.StaleConnection = c.origin.noteFailure(r)
 			return nil, f
 		case ctx.Err() == nil:
-			return nil, fault.New(fault.Unreachable, "cannot connect: %w", err).WithNotRun(true)
+			return nil, fault.New(fault.Unreachable, "cannot connect%s: %w", c.origin.throughProxy(req.URL), err).WithNotRun(true)
 		}
 	}
 	return nil, fault.NotRun(ctx.Err())

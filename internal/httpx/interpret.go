@@ -128,6 +128,9 @@ func (r *Reply) describe(body []byte) *fault.Fault {
 	if mediaType := r.MediaType(); mediaType != "" {
 		text += " (" + mediaType + ")"
 	}
+	if r.TLS == nil { // or else the proxy only carries a tunnel
+		text += r.client.origin.throughProxy(r.request.URL)
+	}
 	if to, err := r.Location(); err == nil {
 		text += " to " + secret.SafeURL(to)
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"net"
 	"net/http"
+	"net/url"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -141,6 +142,22 @@ func newOrigin(owner *Origins, key originKey) *origin {
 		}
 	}
 	return o
+}
+
+// proxyFor returns the proxy that requests for target go through, or nil if none is known.
+func (o *origin) proxyFor(target *url.URL) (*url.URL, error) {
+	if t, ok := o.transport.(*http.Transport); ok && t.Proxy != nil {
+		return t.Proxy(&http.Request{URL: target, Header: http.Header{}})
+	}
+	return nil, nil
+}
+
+// throughProxy returns the words that name target's proxy in an error, or "" if it has none.
+func (o *origin) throughProxy(target *url.URL) string {
+	if proxy, _ := o.proxyFor(target); proxy != nil {
+		return " through the proxy " + proxy.Host
+	}
+	return ""
 }
 
 func (o *origin) dial(ctx context.Context, network, addr string) (net.Conn, error) {

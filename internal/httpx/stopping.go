@@ -74,11 +74,11 @@ func (o *origin) idleStream() *Reply {
 // connection comes from the entry's own transport, whose dialer may be a tunnel or a filter.
 func (o *origin) refusesConnections(stream *Reply) bool {
 	target := stream.request.URL
+	if proxy, err := o.proxyFor(target); proxy != nil || err != nil {
+		return false
+	}
 	if t, ok := o.transport.(*http.Transport); ok {
-		t = t.Clone() // since the transport sets its own TLSClientConfig on first use
-		if usesProxy(t, target) {
-			return false
-		}
+		t = t.Clone()                                                     // since the transport sets its own TLSClientConfig on first use
 		if t.DialTLSContext == nil && t.DialTLS == nil && t.Dial == nil { //nolint:staticcheck // users may still set them
 			return o.refusesDial(t, target)
 		}
@@ -120,14 +120,6 @@ func (o *origin) refusesDial(t *http.Transport, target *url.URL) bool {
 	}
 	_ = conn.Close()
 	return false
-}
-
-func usesProxy(t *http.Transport, target *url.URL) bool {
-	if t.Proxy == nil {
-		return false
-	}
-	proxy, err := t.Proxy(&http.Request{URL: target, Header: http.Header{}})
-	return proxy != nil || err != nil
 }
 
 func isLoopback(u *url.URL) bool {
