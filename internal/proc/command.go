@@ -14,9 +14,10 @@ import (
 )
 
 // baseVariables, with LC_*, are what a program needs to find its files, its
-// language and the network. They are matched in any letter case.
+// language, the screen and the network. They are matched in any letter case.
 var baseVariables = strings.Fields(`
 	PATH HOME USER LOGNAME SHELL TERM TZ LANG LANGUAGE TMPDIR TEMP TMP
+	DISPLAY WAYLAND_DISPLAY XAUTHORITY
 	HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY
 	SSL_CERT_FILE SSL_CERT_DIR CURL_CA_BUNDLE REQUESTS_CA_BUNDLE NODE_EXTRA_CA_CERTS
 	APPDATA COMSPEC HOMEDRIVE HOMEPATH LOCALAPPDATA PATHEXT PROCESSOR_ARCHITECTURE

@@ -16,6 +16,7 @@ func TestChildGetsItsLaunchersSettingsAndNoCredential(t *testing.T) {
 	kept := map[string]string{
 		"DOCKER_HOST": "ssh://me@builder", "DOCKER_CONTEXT": "colima", "XDG_RUNTIME_DIR": "/run/user/7",
 		"npm_config_cache": "/cache/npm", "UV_DEFAULT_INDEX": "https://mirror.example/simple",
+		"DISPLAY": ":7", "WAYLAND_DISPLAY": "wayland-7", "XAUTHORITY": "/run/user/7/xauth",
 	}
 	dropped := map[string]string{
 		"DOCKER_AUTH_CONFIG": "{}", "UV_PUBLISH_TOKEN": "token", "NPM_CONFIG__AUTH": "token",
