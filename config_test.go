@@ -486,6 +486,8 @@ func TestLoadConfigExpandsEachEditorsOwnReferences(t *testing.T) {
 		{".gemini/settings.json", "mcpServers", []string{value, "{env:TOKEN}", value, "$5 $"}},
 		{".qwen/settings.json", "mcpServers", []string{value, "{env:TOKEN}", value, "$5 $"}},
 		{"opencode.json", "mcp", []string{"$TOKEN", value, value, "$5 $"}},
+		{"crush.json", "mcp", []string{value, value, value, "$5 $"}},
+		{".crush.json", "mcp", []string{value, value, value, "$5 $"}},
 		{".cursor/mcp.json", "mcpServers", []string{"$TOKEN", "{env:TOKEN}", value, "$5 $"}},
 	} {
 		assert.Equal(t, file.want, loadOnlyServer(t, t.TempDir(), file.name, `{"`+file.key+`": `+args).Args, file.name)
@@ -502,6 +504,8 @@ func TestLoadConfigWarnsOfAnEditorsReferenceThatItCannotUse(t *testing.T) {
 	for _, file := range []struct{ name, key, header, want, warning string }{
 		{".gemini/settings.json", "mcpServers", "pa$hunter2", "pa$hunter2", "server=s key=headers.K"},
 		{".gemini/settings.json", "mcpServers", "$TWO_LINES", "$TWO_LINES", "left as text"},
+		{"crush.json", "mcp", "$TWO_LINES", "$TWO_LINES", "left as text"},
+		{"crush.json", "mcp", "$(echo hunter2)", "$(echo hunter2)", "is not run"},
 		{"opencode.json", "mcp", "a{env:UNSET_ANYWHERE}", "a", "server=s key=headers.K"},
 	} {
 		logged.Reset()
@@ -544,7 +548,7 @@ func TestLoadConfigWarnsOfKeysThatItDoesNotHonour(t *testing.T) {
 		"headersHelper": `"./token hunter2"`, "sandboxEnabled": `true`, "oauth": `{"clientSecret": "hunter2"}`,
 		"auth": `{"CLIENT_ID": "a"}`, "authProviderType": `"google_credentials"`, "environment": `{"A": "hunter2"}`,
 		"includeTools": `["a"]`, "excludeTools": `["a"]`, "disabledTools": `["a"]`, "tools": `["a"]`,
-		"maxIdentities": `"hunter2"`,
+		"maxIdentities": `"hunter2"`, "disabled_tools": `["a"]`, "enabled_tools": `["a"]`,
 	} {
 		logged.Reset()
 		loadOnlyServer(t, t.TempDir(), "mcp.json", `{"mcpServers": {"s": {"command": "x", "`+key+`": `+value+`}}}`)

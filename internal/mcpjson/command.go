@@ -23,7 +23,7 @@ var option = regexp.MustCompile(`^--?\w`)
 // readCommand returns the expanded value of "command". Only OpenCode's array
 // comes with arguments.
 func readCommand(f *fields) (command string, args []string) {
-	if f.dialect != openCode || !bytes.HasPrefix(f.values["command"], []byte("[")) {
+	if !f.dialect.isLikeOpenCode() || !bytes.HasPrefix(f.values["command"], []byte("[")) {
 		return f.text("command"), nil
 	}
 	words := f.textList("command")

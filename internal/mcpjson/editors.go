@@ -14,8 +14,21 @@ const (
 	common   dialect = iota
 	gemini           // $VAR, httpUrl wins over url, and servers can be excluded by name
 	openCode         // {env:VAR}, the command is an array, and env is called environment
+	crush            // $VAR, and the spellings of OpenCode, whose key it shares
 	zed              // the command may be an object, or be left to an extension
 )
+
+func (d dialect) hasBareVariables() bool { return d == gemini || d == crush }
+
+// withoutBareVariables returns the dialect in which $VAR is text, and the rest is valid still.
+func (d dialect) withoutBareVariables() dialect {
+	if d == crush {
+		return openCode
+	}
+	return common
+}
+
+func (d dialect) isLikeOpenCode() bool { return d == openCode || d == crush }
 
 // An editor says where one editor keeps its servers, and how it writes them.
 type editor struct {

@@ -12,10 +12,9 @@ import (
 const maxNesting = 8 // of references inside defaults
 
 var (
-	variableName      = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_()]*$`)
-	pluginRootName    = regexp.MustCompile(`^([A-Z]+_)?PLUGIN_ROOT$`)
-	geminiReference   = regexp.MustCompile(`\$[A-Za-z_]\w*`)
-	openCodeReference = regexp.MustCompile(`\{env:[^{}]+\}`)
+	variableName     = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_()]*$`)
+	pluginRootName   = regexp.MustCompile(`^([A-Z]+_)?PLUGIN_ROOT$`)
+	dialectReference = regexp.MustCompile(`\$[A-Za-z_]\w*|\{env:[^{}]+\}`)
 )
 
 // An expander replaces the references in a value, such as ${VAR}. What it puts
@@ -26,6 +25,8 @@ type expander struct {
 	// metUnset records that a reference in the dialect's own syntax named an
 	// unset variable. The editors accept that, so it is not an error.
 	metUnset bool
+	// metCommand records a $(command), which Crush would run.
+	metCommand bool
 }
 
 // expand returns text with its references replaced. Nesting counts the defaults
@@ -65,20 +66,21 @@ func (e *expander) expandDialect(text string) (string, error) {
 		}
 		return value
 	}
-	switch e.dialect {
-	case gemini:
-		return geminiReference.ReplaceAllStringFunc(text, func(reference string) string {
-			return lookUp(strings.TrimPrefix(reference, "$"), reference)
-		}), nil
-	case openCode:
-		if strings.Contains(text, "{file:") {
-			return "", errors.New("{file:...} is not supported; use an environment variable")
-		}
-		return openCodeReference.ReplaceAllStringFunc(text, func(reference string) string {
-			return lookUp(reference[len("{env:"):len(reference)-1], "")
-		}), nil
+	if e.dialect.isLikeOpenCode() && strings.Contains(text, "{file:") {
+		return "", errors.New("{file:...} is not supported; use an environment variable")
 	}
-	return text, nil
+	if e.dialect == crush && strings.Contains(text, "$(") {
+		e.metCommand = true
+	}
+	return dialectReference.ReplaceAllStringFunc(text, func(reference string) string {
+		switch name, isBare := strings.CutPrefix(reference, "$"); {
+		case isBare && e.dialect.hasBareVariables():
+			return lookUp(name, reference)
+		case !isBare && e.dialect.isLikeOpenCode():
+			return lookUp(reference[len("{env:"):len(reference)-1], "")
+		}
+		return reference
+	}), nil
 }
 
 // closingBrace returns the index of the brace that ends a reference, given the

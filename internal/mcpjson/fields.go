@@ -153,5 +153,8 @@ func (f *fields) expand(key, text string) string {
 		// The variable is not named, because "$word" may be part of a password.
 		f.warn(key, "a value refers to a variable that is not set")
 	}
+	if e.metCommand {
+		f.warn(key, "a $(command) is not run, and stays as text")
+	}
 	return text
 }

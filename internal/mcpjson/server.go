@@ -47,7 +47,7 @@ var urlKeys = []string{"url", "serverUrl", "httpUrl"}
 // server runs without those here, which its owner should know.
 var unsupportedKeys = []string{
 	"headersHelper", "oauth", "auth", "authProviderType", "environment",
-	"sandboxEnabled", "includeTools", "excludeTools", "disabledTools", "tools",
+	"sandboxEnabled", "includeTools", "excludeTools", "enabledTools", "disabledTools", "tools",
 }
 
 // asksForNothing matches the values of those keys that leave a server as it is.
@@ -108,7 +108,7 @@ func useCommonKeys(f *fields) {
 	switch {
 	case f.dialect == gemini && f.has("httpUrl") && string(f.values["httpUrl"]) != `""`:
 		delete(f.values, "url")
-	case f.dialect == openCode:
+	case f.dialect.isLikeOpenCode():
 		f.rename("environment", "env")
 	case f.dialect == zed && isObject(f.values["command"]): // {"path": ..., "args": ..., "env": ...}
 		command := f.values["command"]
