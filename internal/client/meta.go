@@ -2,9 +2,12 @@ package client
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"reflect"
+	"slices"
 
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcp-suite/clientmanager/internal/transport"
@@ -14,6 +17,8 @@ import (
 // protocol, and once on the older one: who the client is, and which logs it wants.
 
 const methodSetLevel = "logging/setLevel"
+
+var logLevels = []string{"debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"}
 
 // SessionKeys are the keys of _meta that describe the client and the protocol. They are
 // the session's to set. A caller that has them is passing on those of its own caller.
@@ -45,6 +50,9 @@ func (c *Client) withLogLevel(params mcp.Params) mcp.Params {
 		return params
 	}
 	level := c.config.LogLevel()
+	if !slices.Contains(logLevels, string(level)) { // a server on the older protocol may have accepted it
+		level = ""
+	}
 	if o := c.config.Options; level == "" && o != nil && o.LoggingMessageHandler != nil {
 		level = "debug"
 	}
@@ -78,6 +86,9 @@ func copyWithMeta[M message](msg M) M {
 //nolint:staticcheck // logging is deprecated, and still works
 func (c *Client) setLevel(ctx context.Context, params *mcp.SetLoggingLevelParams) (res mcp.Result, err error) {
 	if c.stateless.Load() {
+		if level := params.Level; level != "" && !slices.Contains(logLevels, string(level)) { // the server would refuse each later request
+			return nil, &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: fmt.Sprintf("the log level %q is none of %v", level, logLevels)}
+		}
 		// The result must have a type that the SDK does not export. Its answer to a ping has it.
 		res, err = c.handleBySDK(ctx, transport.MethodPing, &mcp.ClientRequest[*mcp.PingParams]{Session: c.sdk.Load()})
 	} else {

@@ -64,3 +64,17 @@ func TestLogLevelLastsAcrossSessionsAndIsOneUsers(t *testing.T) {
 		}
 	})
 }
+
+func TestUnknownLogLevelFailsOnlyTheCallThatSetsIt(t *testing.T) {
+	e2e.InFakeTime(t, e2e.StatelessVersion, nil, func(t *testing.T, w e2e.FakeWeb) {
+		m, logsOf := hearLogs(t, w)
+		ctx := e2e.AsUser(t, 1)
+		session, err := m.Client(ctx, "s")
+		require.NoError(t, err)
+		require.NoError(t, session.SetLoggingLevel(ctx, &mcp.SetLoggingLevelParams{Level: "error"}))
+		require.ErrorContains(t, session.SetLoggingLevel(ctx, &mcp.SetLoggingLevelParams{Level: "warn"}), "warning")
+		assert.Equal(t, []string{"user1 error"}, logsOf(ctx))
+		require.NoError(t, m.Disconnect(ctx, "s"))
+		assert.Equal(t, []string{"user1 error"}, logsOf(ctx))
+	})
+}
