@@ -16,6 +16,7 @@ import (
 	"github.com/mcp-suite/clientmanager/internal/fault"
 	"github.com/mcp-suite/clientmanager/internal/pool"
 	"github.com/mcp-suite/clientmanager/internal/transport"
+	"github.com/mcp-suite/clientmanager/internal/wire"
 )
 
 // A Request is a call as an [Interceptor] sees it.
@@ -124,11 +125,6 @@ func isNil[T any](v T) bool {
 	return !value.IsValid() || value.Kind() == reflect.Pointer && value.IsNil()
 }
 
-// hopsKey is the key in _meta that counts the calls in a chain across servers.
-const hopsKey = "clientmanager/hops"
-
-var traceKeys = [...]string{"traceparent", "tracestate", "baggage"}
-
 // Propagate is server middleware that joins calls across servers:
 //
 //	server.AddReceivingMiddleware(clientmanager.Propagate)
@@ -162,10 +158,10 @@ type incoming struct {
 
 func readIncoming(meta mcp.Meta) *incoming {
 	in := &incoming{trace: mcp.Meta{}}
-	if hops, ok := meta[hopsKey].(float64); ok && hops > 0 {
+	if hops, ok := meta[wire.HopsKey].(float64); ok && hops > 0 {
 		in.hops = int(min(hops, math.MaxInt32-1))
 	}
-	for _, key := range traceKeys {
+	for _, key := range wire.TraceKeys {
 		if value, ok := meta[key].(string); ok {
 			in.trace[key] = value
 		}
@@ -178,7 +174,7 @@ func readIncoming(meta mcp.Meta) *incoming {
 func (in *incoming) onward(own mcp.Meta) mcp.Meta {
 	meta := maps.Clone(in.trace)
 	maps.Copy(meta, own)
-	meta[hopsKey] = in.hops + 1
+	meta[wire.HopsKey] = in.hops + 1
 	return meta
 }
 

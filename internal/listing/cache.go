@@ -1,7 +1,9 @@
 package listing
 
 import (
+	"crypto/sha256"
 	"encoding/json"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -9,6 +11,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcp-suite/clientmanager/internal/fault"
+	"github.com/mcp-suite/clientmanager/internal/wire"
 )
 
 const (
@@ -26,7 +29,27 @@ type Cache struct {
 	clears  uint64 // how often it has been cleared
 }
 
-type cacheKey struct{ method, name string }
+type cacheKey struct {
+	method, name string
+	meta         [sha256.Size]byte // see digestOf
+}
+
+// incidentalKeys are those of _meta that cannot change a result within one session.
+var incidentalKeys = append(wire.TraceKeys[:], wire.HopsKey, "progressToken",
+	mcp.MetaKeyProtocolVersion, mcp.MetaKeyClientInfo, mcp.MetaKeyClientCapabilities,
+	mcp.MetaKeyLogLevel) //nolint:staticcheck // logging is deprecated, and still works
+
+// digestOf stands for the rest of a request's _meta, such as a locale.
+func digestOf(meta mcp.Meta) ([sha256.Size]byte, error) {
+	rest := mcp.Meta{}
+	for key, value := range meta {
+		if !slices.Contains(incidentalKeys, key) {
+			rest[key] = value
+		}
+	}
+	data, err := json.Marshal(rest)
+	return sha256.Sum256(data), err
+}
 
 type cacheEntry struct {
 	result  json.RawMessage
@@ -48,6 +71,10 @@ func (c *Cache) Lookup(method string, params mcp.Params, fresh bool) (json.RawMe
 	} else if cursor := cursorOf(params); cursor != nil {
 		key.name = *cursor
 	} else {
+		return nil, Place{}
+	}
+	var err error
+	if key.meta, err = digestOf(params.GetMeta()); err != nil {
 		return nil, Place{}
 	}
 	c.mu.Lock()

@@ -74,6 +74,35 @@ func TestResultThatIsNotPublicIsNeverServedFromACache(t *testing.T) {
 	})
 }
 
+func TestCachedResultIsServedOnlyForTheSameMeta(t *testing.T) {
+	w := e2e.NewWeb(t, e2e.StatelessVersion)
+	var fetched atomic.Int32
+	w.Script(func(v *ts.Visit) {
+		data, ok := map[string]string{
+			"resources/read": `"contents":[{"uri":"test://greeting","text":"%d"}]`,
+			"prompts/list":   `"prompts":[{"name":"%d"}]`,
+		}[v.Method]
+		if ok {
+			v.Reply(200, e2e.JSONType, `{"jsonrpc":"2.0","id":$ID,"result":{"ttlMs":60000,"cacheScope":"public",`+fmt.Sprintf(data, fetched.Add(1))+`}}`)
+		} else {
+			v.Pass()
+		}
+	})
+	m := e2e.Serve(t, w.Entry)
+	get := func(meta mcp.Meta) string {
+		resource, err := m.ReadResource(t.Context(), "s", ts.Resource, cm.WithMeta(meta))
+		require.NoError(t, err)
+		prompts, err := m.ListPrompts(t.Context(), "s", cm.WithMeta(meta))
+		require.NoError(t, err)
+		return resource.Contents[0].Text + " " + prompts[0].Name
+	}
+	assert.Equal(t, "1 2", get(mcp.Meta{"locale": "fr"}))
+	assert.Equal(t, "3 4", get(mcp.Meta{"locale": "de"}))
+	assert.Equal(t, "5 6", get(nil))
+	assert.Equal(t, "1 2", get(mcp.Meta{"locale": "fr", "traceparent": "00-1", "progressToken": 7}))
+	assert.Equal(t, "5 6", get(mcp.Meta{"tracestate": "a=b"}))
+}
+
 func TestEditingACacheableResultReachesNoOtherCaller(t *testing.T) {
 	e2e.EachProtocol(t, func(t *testing.T, w e2e.Web) {
 		w.Script(func(v *ts.Visit) {
