@@ -4,6 +4,7 @@ package interop
 
 import (
 	"context"
+	"errors"
 	"os"
 	"os/exec"
 	"sync"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	cm "github.com/mcp-suite/clientmanager"
 	ts "github.com/mcp-suite/clientmanager/internal/testserver"
@@ -55,6 +57,38 @@ func TestRelayFromPython(t *testing.T) {
 	relaysQuestion(t, cm.ServerEntry{Command: python, Args: []string{"asking.py"}}, "greet")
 	d := startDaemon(t, func(port string) *exec.Cmd { return exec.Command(python, "asking.py", port) })
 	relaysQuestion(t, cm.ServerEntry{URL: "http://" + d.addr + "/mcp"}, "greet")
+}
+
+func TestPythonFormWithAnEnumAndOptionalFields(t *testing.T) {
+	python := cm.ServerEntry{Command: tool(t, "python-1.28.1/bin/python"), Args: []string{"asking.py"}}
+	answering := func(content object) *mcp.ClientOptions {
+		return &mcp.ClientOptions{ElicitationHandler: func(context.Context, *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
+			return &mcp.ElicitResult{Action: "accept", Content: content}, nil
+		}}
+	}
+	const want = `{"size":"L","reason":null,"note":"hot"}`
+	python.ClientOptions = answering(object{"size": "L", "reason": nil, "note": "hot"})
+	got, err := cm.Call[string](t.Context(), serve(t, python), "s", "order", nil)
+	require.NoError(t, err)
+	assert.JSONEq(t, want, got)
+
+	python.ClientOptions = &mcp.ClientOptions{ElicitationHandler: cm.AskCaller}
+	neighbours, middle := serve(t, python), mcp.NewServer(&mcp.Implementation{Name: "middle"}, nil)
+	middle.AddReceivingMiddleware(cm.Relay)
+	ts.Add(middle, "order", func(ctx context.Context, _ *mcp.CallToolRequest, _ ts.Args) (string, error) {
+		return cm.Call[string](ctx, neighbours, "s", "order", nil)
+	})
+	for _, version := range []string{initializeVersion, statelessVersion} { // a bare client takes only plain forms
+		near, far := mcp.NewInMemoryTransports()
+		_, err := middle.Connect(t.Context(), far, nil)
+		require.NoError(t, err)
+		bare, err := mcp.NewClient(&mcp.Implementation{Name: "bare"}, answering(object{"size": "L", "note": "hot"})).
+			Connect(t.Context(), near, &mcp.ClientSessionOptions{ProtocolVersion: version})
+		require.NoError(t, err)
+		res, err := bare.CallTool(t.Context(), &mcp.CallToolParams{Name: "order", Arguments: object{}})
+		require.NoError(t, errors.Join(err, bare.Close()))
+		assert.Equal(t, want, res.Content[0].(*mcp.TextContent).Text, version)
+	}
 }
 
 func TestRelayFromEverything(t *testing.T) {

@@ -18,6 +18,7 @@ import (
 
 	"github.com/mcp-suite/clientmanager/internal/callers"
 	"github.com/mcp-suite/clientmanager/internal/fault"
+	"github.com/mcp-suite/clientmanager/internal/form"
 	"github.com/mcp-suite/clientmanager/internal/listing"
 	"github.com/mcp-suite/clientmanager/internal/progress"
 	"github.com/mcp-suite/clientmanager/internal/queue"
@@ -149,7 +150,7 @@ func (c *Client) newSDKClient() *mcp.Client {
 	})
 	sdk.AddReceivingMiddleware(func(next mcp.MethodHandler) mcp.MethodHandler {
 		c.handleBySDK = next
-		return next
+		return withAnyForm(opts.ElicitationHandler, next)
 	})
 	if c.config.Configure != nil {
 		c.config.Configure(sdk)
@@ -157,7 +158,11 @@ func (c *Client) newSDKClient() *mcp.Client {
 	sdk.AddSendingMiddleware(c.preventResend)
 	sdk.AddReceivingMiddleware(func(next mcp.MethodHandler) mcp.MethodHandler {
 		c.handle = next
-		return c.carrier.startReceiving()
+		receive := c.carrier.startReceiving()
+		return func(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
+			res, err := receive(ctx, method, req)
+			return form.Sendable(res), err
+		}
 	})
 	return sdk
 }

@@ -6,11 +6,14 @@ import (
 	"net/http"
 	"sync"
 
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/mcp-suite/clientmanager/internal/form"
 )
 
-// This file hands the user's handlers the questions that come in a result.
+// This file hands the user's handlers their questions.
 
 const maxHandlers = 16 // that answer one result's questions at once
 
@@ -20,7 +23,7 @@ func (c *Client) LeavesInputToCaller() bool {
 	return o != nil && o.MultiRoundTrip != nil && o.MultiRoundTrip.Disabled
 }
 
-// Answer puts questions to the user's handlers. Their own requests on the session carry header.
+// Answer puts the questions of a result to the user's handlers. Their own requests on the session carry header.
 func (c *Client) Answer(ctx context.Context, header http.Header, questions mcp.InputRequestMap) (mcp.InputResponseMap, error) {
 	var mu sync.Mutex
 	answers := mcp.InputResponseMap{}
@@ -59,9 +62,35 @@ func (c *Client) answer(ctx context.Context, question mcp.InputRequest) (mcp.Inp
 		res, err = c.handle(ctx, "roots/list", &mcp.ListRootsRequest{Session: c.sdk.Load(), Params: params})
 	}
 	c.warnIfNobodyWasAsked(err)
-	answer, ok := res.(mcp.InputResponse)
+	answer, ok := form.Sendable(res).(mcp.InputResponse)
 	if err == nil && !ok {
 		err = fmt.Errorf("no handler answered the %T", question)
 	}
 	return answer, err
+}
+
+// withAnyForm takes forms to handler and checks its answers. The SDK, which gets all other
+// requests as next, would refuse many a real server's form unasked.
+func withAnyForm(handler func(context.Context, *mcp.ElicitRequest) (*mcp.ElicitResult, error), next mcp.MethodHandler) mcp.MethodHandler {
+	return func(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
+		question, ok := req.(*mcp.ElicitRequest)
+		if !ok || handler == nil || question.Params == nil || !form.IsForm(question.Params) || question.Params.URL != "" {
+			return next(ctx, method, req)
+		}
+		f, err := form.Read(question.Params.RequestedSchema)
+		if err != nil {
+			return nil, &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: err.Error()}
+		}
+		answer, err := handler(ctx, question)
+		switch {
+		case err != nil:
+			return nil, err
+		case answer == nil:
+			return nil, &jsonrpc.Error{Code: jsonrpc.CodeInternalError, Message: "the ElicitationHandler returned a nil result"}
+		}
+		if answer, err = f.Check(answer); err != nil {
+			return nil, &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: "the answer does not match the requested schema: " + err.Error()}
+		}
+		return answer, nil
+	}
 }

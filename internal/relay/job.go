@@ -2,15 +2,12 @@ package relay
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
 	"log/slog"
 	"runtime/debug"
 	"strconv"
 	"sync"
 
-	"github.com/google/jsonschema-go/jsonschema"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcp-suite/clientmanager/internal/wait"
@@ -130,13 +127,7 @@ func (j *job) ask(ctx context.Context, params *mcp.ElicitParams) (*mcp.ElicitRes
 	case <-j.ctx.Done():
 		return nil, context.Cause(j.ctx)
 	}
-	if q.err != nil {
-		return nil, q.err
-	}
-	if err := checkAnswer(params, q.answer); err != nil {
-		return nil, fmt.Errorf("the caller's answer does not fit the question: %w", err)
-	}
-	return q.answer, nil
+	return q.answer, q.err
 }
 
 // answer hands out a round's answers. A question that has none will be asked again.
@@ -160,25 +151,4 @@ func (j *job) refuse(why error) {
 		close(q.done)
 	}
 	clear(j.questions)
-}
-
-// checkAnswer holds a form's content to its schema and fills in the defaults, as the
-// SDK does for a caller that is asked by a request.
-func checkAnswer(params *mcp.ElicitParams, answer *mcp.ElicitResult) error {
-	if answer.Action != "accept" || answer.Content == nil || params.RequestedSchema == nil {
-		return nil
-	}
-	var schema jsonschema.Schema
-	encoded, err := json.Marshal(params.RequestedSchema)
-	if err = errors.Join(err, json.Unmarshal(encoded, &schema)); err != nil {
-		return err
-	}
-	resolved, err := schema.Resolve(nil)
-	if err != nil {
-		return err
-	}
-	if err := resolved.Validate(answer.Content); err != nil {
-		return err
-	}
-	return resolved.ApplyDefaults(&answer.Content)
 }

@@ -14,6 +14,8 @@ import (
 	"sync"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcp-suite/clientmanager/internal/form"
 )
 
 const statelessVersion = "2026-07-28"
@@ -107,15 +109,44 @@ func Ask(ctx context.Context, params *mcp.ElicitParams) (*mcp.ElicitResult, erro
 	}
 	question := *params
 	question.Meta = nil // it is about the neighbour's request, and not about the caller's
-	isURL := question.Mode == "url" || question.Mode == "" && question.URL != ""
+	isURL := !form.IsForm(&question)
 	if isURL && question.ElicitationID == "" && !c.isStateless() {
 		question.ElicitationID = rand.Text() // only the older protocol has one
 	}
 	if err := c.refusal(isURL); err != nil {
 		return nil, CannotAsk{fmt.Errorf("the caller cannot be asked: %w", err)}
 	}
+	if isURL {
+		return c.ask(ctx, &question)
+	}
+	return c.askForm(ctx, &question)
+}
+
+// askForm shows the caller a plain form, and holds its answer to the original.
+func (c *caller) askForm(ctx context.Context, question *mcp.ElicitParams) (*mcp.ElicitResult, error) {
+	original, err := form.Read(question.RequestedSchema)
+	if err != nil {
+		return nil, err
+	}
+	plain := original.Plain()
+	if len(plain.Intricate) > 0 && c.job == nil { // the SDK would ask, and then refuse any answer
+		return nil, CannotAsk{fmt.Errorf("the caller cannot be asked: a form of the older protocol has no field such as %.50q; "+
+			"have the caller use protocol %s", plain.Intricate[0], statelessVersion)}
+	}
+	question.RequestedSchema = plain.Schema
+	answer, err := c.ask(ctx, question)
+	if err != nil {
+		return nil, err
+	}
+	if answer, err = original.Check(plain.Restore(answer)); err != nil {
+		return nil, fmt.Errorf("the caller's answer does not fit the question: %w", err)
+	}
+	return answer, nil
+}
+
+func (c *caller) ask(ctx context.Context, question *mcp.ElicitParams) (*mcp.ElicitResult, error) {
 	if c.job != nil {
-		return c.job.ask(ctx, &question)
+		return c.job.ask(ctx, question)
 	}
 	c.mu.Lock()
 	isOpen := c.round.req != nil
@@ -123,5 +154,5 @@ func Ask(ctx context.Context, params *mcp.ElicitParams) (*mcp.ElicitResult, erro
 	if !isOpen {
 		return nil, errAnswered
 	}
-	return c.first.GetSession().(*mcp.ServerSession).Elicit(ctx, &question)
+	return c.first.GetSession().(*mcp.ServerSession).Elicit(ctx, question)
 }
