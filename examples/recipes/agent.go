@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -21,6 +22,8 @@ type agentTool struct {
 }
 
 func allTools(ctx context.Context, m *clientmanager.Manager) (map[string]agentTool, error) {
+	ctx, cancel := context.WithTimeout(ctx, 3*time.Second) // so that a server that hangs costs a turn no more
+	defer cancel()
 	servers := m.RegisteredServers()
 	lists, errs := make([][]*mcp.Tool, len(servers)), make([]error, len(servers))
 	var listings sync.WaitGroup
@@ -50,4 +53,12 @@ func agentName(server, tool string) string {
 	}
 	sum := sha256.Sum256([]byte(server + "\n" + tool))
 	return fmt.Sprintf("%.55s-%x", notForModels.ReplaceAllString(name, "-"), sum[:4])
+}
+
+func instructionsOf(ctx context.Context, m *clientmanager.Manager, server string) (string, error) {
+	session, err := m.Client(ctx, server)
+	if err != nil {
+		return "", err
+	}
+	return session.InitializeResult().Instructions, nil
 }

@@ -120,3 +120,20 @@ func TestAllToolsHaveNamesOfTheirOwn(t *testing.T) {
 	}
 	assert.Len(t, reached, 9)
 }
+
+func TestAgentDoesNotWaitForAServerThatHangs(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		m := intercepted(t)
+		serveNames(t, m, "wiki", "search")
+		require.NoError(t, m.Register(clientmanager.ServerEntry{Name: "hung", Dial: func(ctx context.Context) (mcp.Transport, error) {
+			<-ctx.Done()
+			return nil, ctx.Err()
+		}}))
+		start := time.Now()
+		tools, err := allTools(t.Context(), m)
+		require.ErrorIs(t, err, clientmanager.ErrUnavailable)
+		assert.Equal(t, 3*time.Second, time.Since(start))
+		_, err = tools["wiki_search"].Call(t.Context(), nil)
+		assert.NoError(t, err)
+	})
+}
