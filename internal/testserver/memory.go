@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"go/version"
 	"net"
 	"net/http"
+	"runtime"
 	"sync"
 	"testing"
 )
@@ -25,8 +27,15 @@ func (s *Site) Client() *http.Client {
 	return &http.Client{Transport: transport}
 }
 
+// HTTP2WorksInFakeTime is false on Go 1.25, whose HTTP/2 servers share channels with each
+// other, which testing/synctest forbids.
+var HTTP2WorksInFakeTime = version.Lang(runtime.Version()) != "go1.25"
+
 // HTTP2Client is [Site.Client] for HTTP/2.
 func (s *Site) HTTP2Client() *http.Client {
+	if !HTTP2WorksInFakeTime {
+		s.t.Skip("HTTP/2 in fake time needs Go 1.26")
+	}
 	client, protocols := s.Client(), new(http.Protocols)
 	protocols.SetUnencryptedHTTP2(true)
 	client.Transport.(*http.Transport).Protocols = protocols

@@ -83,7 +83,7 @@ func newStage(t *testing.T, s *story) *stage {
 }
 
 func (st *stage) client() *http.Client {
-	if st.has(http2) {
+	if st.has(http2) && ts.HTTP2WorksInFakeTime {
 		return st.site.HTTP2Client()
 	}
 	return st.site.Client()
