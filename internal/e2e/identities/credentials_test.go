@@ -70,20 +70,21 @@ func TestAnIdentityMayChooseTheHost(t *testing.T) {
 
 func TestAKeepAlivePingWithAnExpiredTokenCostsNoSession(t *testing.T) {
 	t.Parallel()
-	w := e2e.NewWeb(t, "")
-	w.Entry.Identity, w.Entry.ClientOptions = asAlice, &mcp.ClientOptions{KeepAlive: 200 * time.Millisecond, KeepAliveFailureThreshold: 3}
-	w.Script(func(v *ts.Visit) {
-		if v.Method != "ping" {
-			v.Pass()
-			return
-		}
-		v.Reply(http.StatusUnauthorized, "text/plain", "expired")
-		w.Journal.Write("refused")
+	e2e.InFakeTime(t, "", nil, func(t *testing.T, w e2e.FakeWeb) {
+		w.Entry.Identity, w.Entry.ClientOptions = asAlice, &mcp.ClientOptions{KeepAlive: 200 * time.Millisecond, KeepAliveFailureThreshold: 3}
+		w.Script(func(v *ts.Visit) {
+			if v.Method != "ping" {
+				v.Pass()
+				return
+			}
+			v.Reply(http.StatusUnauthorized, "text/plain", "expired")
+			w.Journal.Write("refused")
+		})
+		m := e2e.Serve(t, w.Entry)
+		e2e.RequireWorks(t, m)
+		w.Journal.Await(t, "refused", 4)
+		assert.True(t, m.IsConnected("s"))
 	})
-	m := e2e.Serve(t, w.Entry)
-	e2e.RequireWorks(t, m)
-	w.Journal.Await(t, "refused", 4)
-	assert.True(t, m.IsConnected("s"))
 }
 
 func TestNewHeadersUnderOneKeyKeepTheSession(t *testing.T) {
