@@ -706,3 +706,8 @@ func TestLoadConfigNamesTheKeyThatATypoWasMeantToBe(t *testing.T) {
 		"dev": {}, "trust": true, "autoApprove": [], "alwaysAllow": [], "source": "custom", "initTimeout": 5, "toolTimeout": 5, "comment": "", "icon": ""}}}`)
 	assert.Empty(t, logged.String(), "these are editors' own keys")
 }
+
+func TestLoadConfigTakesAWholeNumberWithAPoint(t *testing.T) {
+	entry := loadOnlyServer(t, t.TempDir(), "mcp.json", `{"mcpServers": {"s": {"command": "x", "maxInFlight": 8.0, "maxIdentities": 1e2}}}`)
+	assert.Equal(t, cm.Policy{MaxInFlight: 8, MaxIdentities: 100}, entry.Policy)
+}

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"time"
+
+	"github.com/mcp-suite/clientmanager/internal/typed"
 )
 
 // fields reads the values of one server's object, and collects what is wrong
@@ -51,7 +53,7 @@ func (f *fields) warn(key, message string) {
 // decode returns the value of key. Want describes T to the file's author.
 func decode[T any](f *fields, key, want string) (value T, ok bool) {
 	if f.has(key) {
-		if ok = json.Unmarshal(f.values[key], &value) == nil; !ok {
+		if ok = typed.Unmarshal(f.values[key], &value) == nil; !ok {
 			f.fail(key, "must be "+want)
 		}
 	}

@@ -1,7 +1,6 @@
 package mcpjson
 
 import (
-	"encoding/json"
 	"fmt"
 	"net/url"
 	"os"
@@ -9,6 +8,8 @@ import (
 	"regexp"
 	"strings"
 	"time"
+
+	"github.com/mcp-suite/clientmanager/internal/typed"
 )
 
 // A Server is one server of a list. Its fields are those of the same names in
@@ -157,7 +158,7 @@ func readPolicy(f *fields, s *Server) {
 	s.MaxInFlight = f.integer("maxInFlight")
 	s.MaxMessageBytes = f.integer("maxMessageBytes")
 	// Earlier releases ignored this key, so a wrong type must not stop a file from loading.
-	if f.has("maxIdentities") && json.Unmarshal(f.values["maxIdentities"], &s.MaxIdentities) != nil {
+	if f.has("maxIdentities") && typed.Unmarshal(f.values["maxIdentities"], &s.MaxIdentities) != nil {
 		f.warn("maxIdentities", "a key is not honoured, because it must be a whole number")
 	}
 }

@@ -125,7 +125,7 @@ func decodeBest[Out any](readings []reading) (best decoding[Out]) {
 func decodeReading[Out any](r reading) decoding[Out] {
 	var out Out
 	data := r.data()
-	if err := unmarshal(data, &out); err != nil {
+	if err := Unmarshal(data, &out); err != nil {
 		return decoding[Out]{data: data, err: err}
 	}
 	found := filled

@@ -45,7 +45,7 @@ func holdsData(v reflect.Value) bool {
 // it is the tool's way to say that there is no value.
 func fitOf(data []byte, t reflect.Type) fit {
 	var value any
-	if unmarshal(data, &value) != nil {
+	if Unmarshal(data, &value) != nil {
 		return ignored
 	}
 	if value == nil {
@@ -125,7 +125,7 @@ var errorKey = regexp.MustCompile(`^(is)?(err|errors?|exception)(message|msg|cod
 // {"error": "no such paper"}. Many tools fail so, without setting isError.
 func reportsFailure(data []byte) bool {
 	var value any
-	_ = unmarshal(data, &value) // it has been decoded before
+	_ = Unmarshal(data, &value) // it has been decoded before
 	if list, ok := value.([]any); ok && len(list) == 1 {
 		value = list[0]
 	}

@@ -47,7 +47,7 @@ func faultyPart(data []byte, t reflect.Type, path *Path) (part, bool) {
 		return part{}, false
 	}
 	decode := func(format string, args ...any) error {
-		return unmarshal(fmt.Appendf(nil, format, args...), reflect.New(t).Interface())
+		return Unmarshal(fmt.Appendf(nil, format, args...), reflect.New(t).Interface())
 	}
 	var elements []json.RawMessage
 	if isList(t) && json.Unmarshal(data, &elements) == nil {

@@ -9,9 +9,9 @@ import (
 	"regexp"
 )
 
-// unmarshal is json.Unmarshal, with two differences. Numbers stay exact where the target is an
+// Unmarshal is json.Unmarshal, with two differences. Numbers stay exact where the target is an
 // interface, and a whole number is an integer however it is written, as it is to JSON Schema.
-func unmarshal(data []byte, out any) error {
+func Unmarshal(data []byte, out any) error {
 	err := unmarshalExactly(data, out)
 	if mismatch := new(json.UnmarshalTypeError); errors.As(err, &mismatch) && isInteger(mismatch.Type) {
 		reflect.ValueOf(out).Elem().SetZero()

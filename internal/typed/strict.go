@@ -39,7 +39,7 @@ func checkComplete(data []byte, t reflect.Type) error {
 		return nil
 	}
 	var value any
-	if err := unmarshal(data, &value); err != nil {
+	if err := Unmarshal(data, &value); err != nil {
 		return err
 	}
 	var found gaps
