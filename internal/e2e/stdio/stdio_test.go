@@ -140,8 +140,8 @@ func TestFloodOnStderrIsDrained(t *testing.T) {
 func TestChildThatStopsReadingHoldsNoCallerAndIsKept(t *testing.T) {
 	m, j := e2e.ServeChild(t, ts.Child{}, cm.Policy{})
 	stall := func(ctx context.Context) <-chan error {
+		before := j.Count("ignoring input") // a health check's ping may be the first to be ignored
 		require.NoError(t, e2e.CallErr(t.Context(), m, "go-deaf", ts.Args{}))
-		before := j.Count("ignoring input")
 		done := e2e.Aside(func() error { return e2e.CallErr(ctx, m, "echo", ts.Args{Text: strings.Repeat("x", 256<<10)}) })
 		j.Await(t, "ignoring input", before+1)
 		return done
