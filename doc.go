@@ -4,7 +4,8 @@
 //
 // Make a [Manager] with [New], give it servers with [Manager.Register] or
 // [LoadConfig], and call them with [Call], [Bind] or [Manager.CallTool].
-// [Manager.Close] leaves no process behind.
+// [Manager.Close] leaves no process behind. The command mcpbind writes a typed
+// client for any server.
 //
 // # Failures
 //
@@ -31,7 +32,8 @@
 // # Questions and long calls
 //
 // [Relay] and [AskCaller] take a server's question to the user whose call caused it.
-// A call that the server turns into a task is still one call; see [AsTask].
+// A call that the server turns into a task is still one call; see [AsTask]. Package
+// replica keeps questions and sessions working behind a balancer, and during a deploy.
 //
 // # Testing and observing
 //
