@@ -9,6 +9,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -178,6 +179,7 @@ func TestHandshakeOnTheOnlyPooledConnectionIsSentAgain(t *testing.T) {
 	eachNetwork(t, e2e.StatelessVersion, func(t *testing.T, n network) {
 		m := n.ServeUsers(t)
 		require.NoError(t, e2e.EchoWithin(e2e.AsUser(t, 0), m, time.Second))
+		synctest.Wait() // until its connection is back in the pool, or the call and not the handshake would get it
 		n.BlackHole()
 		require.NoError(t, e2e.EchoWithin(e2e.AsUser(t, 1), m, 5*time.Second))
 	})
