@@ -41,6 +41,7 @@ type Adapter struct {
 
 	mu      sync.Mutex
 	serving map[jsonrpc.ID]*serverRequest
+	sending int // answers that are on their way
 }
 
 // A serverRequest is a request of the server's that has yet to be answered.
@@ -100,6 +101,10 @@ func (a *Adapter) respond(ctx context.Context, resp *jsonrpc.Response) {
 	ctx, cancel := context.WithTimeout(ctx, responseTimeout)
 	defer cancel()
 	why, header := a.CauseOf(resp.ID)
+	a.mu.Lock()
+	delete(a.serving, resp.ID) // the server may use the ID again as soon as it has the answer
+	a.sending++
+	a.mu.Unlock()
 	defer context.AfterFunc(a.link.open, cancel)()
 	// A call may hang without the answer, and a server ignores one that it gets twice.
 	var pacer wait.Pacer
@@ -113,7 +118,7 @@ func (a *Adapter) respond(ctx context.Context, resp *jsonrpc.Response) {
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	delete(a.serving, resp.ID)
+	a.sending--
 }
 
 // Serve gives the SDK a request of the server's, unless it has too many. The answer
@@ -121,7 +126,7 @@ func (a *Adapter) respond(ctx context.Context, resp *jsonrpc.Response) {
 func (a *Adapter) Serve(req *jsonrpc.Request, why callers.Cause, header http.Header) (accepted bool) {
 	a.mu.Lock()
 	_, repeated := a.serving[req.ID]
-	accepted = !repeated && len(a.serving) < maxServerRequests+int(a.link.running.Load())
+	accepted = !repeated && len(a.serving)+a.sending < maxServerRequests+int(a.link.running.Load())
 	if accepted {
 		if a.serving == nil {
 			a.serving = map[jsonrpc.ID]*serverRequest{}

@@ -41,7 +41,11 @@ func formServer(t *testing.T, version, schema string) cm.ServerEntry {
 				`"inputRequests":{"q":{"method":"elicitation/create","params":`+params+`}}}}`)
 		default:
 			v.Reply(200, e2e.StreamType, `data: {"jsonrpc":"2.0","id":"q","method":"elicitation/create","params":`+params+"}\n\n")
-			v.Send("data: " + e2e.AnswerWith("$ID", <-answers) + "\n\n")
+			select {
+			case answer := <-answers:
+				v.Send("data: " + e2e.AnswerWith("$ID", answer) + "\n\n")
+			case <-v.Request.Context().Done():
+			}
 		}
 	})
 	return w.Entry

@@ -357,3 +357,31 @@ func rotatingToken(w *e2e.FakeWeb) {
 		return e2e.NotebookIdentity(e2e.WithNotebookToken(ctx, e2e.CallerOf(ctx)+strings.TrimPrefix(valid.Load().(string), "ann")))
 	}
 }
+
+func TestServerMayReuseAnIDAsSoonAsItHasTheAnswer(t *testing.T) {
+	e2e.InFakeTime(t, "", nil, func(t *testing.T, w e2e.FakeWeb) {
+		answered := make(chan struct{}, 2)
+		w.Script(func(v *ts.Visit) {
+			switch {
+			case string(v.ID) == `"q"`:
+				answered <- struct{}{}
+				time.Sleep(time.Second)
+				v.Reply(http.StatusAccepted, "", "")
+			case v.Method == "tools/call":
+				v.Reply(200, e2e.StreamType, "")
+				for range 2 {
+					v.Send(`data: {"jsonrpc":"2.0","id":"q","method":"elicitation/create","params":{"message":"who?"}}` + "\n\n")
+					select {
+					case <-answered:
+					case <-v.Request.Context().Done():
+					}
+				}
+				v.Send("data: " + e2e.AnswerWith("$ID", "done") + "\n\n")
+			default:
+				v.Pass()
+			}
+		})
+		require.NoError(t, e2e.CallErr(t.Context(), e2e.Serve(t, e2e.Answering(w.Entry, e2e.AnswerAfter(0))), "ask", ts.Args{}))
+		time.Sleep(time.Second) // for the reply to the last answer
+	})
+}
