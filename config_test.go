@@ -496,6 +496,8 @@ func TestLoadConfigExpandsEachEditorsOwnReferences(t *testing.T) {
 	home := setHomeFolder(t, t.TempDir())
 	entry := loadOnlyServer(t, home, ".gemini/settings.json", `{"mcpServers": {"s": {"command": "x", "env": {"KEY": "$TOKEN"}}}}`)
 	assert.Equal(t, value, entry.Env["KEY"], "the file in the home folder has the same syntax")
+	entry = loadOnlyServer(t, home, ".gemini/settings.json", `{"mcpServers": {"s": {"command": "x", "args": ["{env:$TOKEN}"]}}}`)
+	assert.Equal(t, []string{"{env:" + value + "}"}, entry.Args, "another editor's syntax is only text around the reference")
 }
 
 func TestLoadConfigWarnsOfAnEditorsReferenceThatItCannotUse(t *testing.T) {

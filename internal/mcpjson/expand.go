@@ -12,9 +12,10 @@ import (
 const maxNesting = 8 // of references inside defaults
 
 var (
-	variableName     = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_()]*$`)
-	pluginRootName   = regexp.MustCompile(`^([A-Z]+_)?PLUGIN_ROOT$`)
-	dialectReference = regexp.MustCompile(`\$[A-Za-z_]\w*|\{env:[^{}]+\}`)
+	variableName       = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_()]*$`)
+	pluginRootName     = regexp.MustCompile(`^([A-Z]+_)?PLUGIN_ROOT$`)
+	bareReference      = regexp.MustCompile(`\$[A-Za-z_]\w*`)
+	bareOrEnvReference = regexp.MustCompile(bareReference.String() + `|\{env:[^{}]+\}`)
 )
 
 // An expander replaces the references in a value, such as ${VAR}. What it puts
@@ -72,11 +73,15 @@ func (e *expander) expandDialect(text string) (string, error) {
 	if e.dialect == crush && strings.Contains(text, "$(") {
 		e.metCommand = true
 	}
-	return dialectReference.ReplaceAllStringFunc(text, func(reference string) string {
+	references := bareReference
+	if e.dialect.isLikeOpenCode() {
+		references = bareOrEnvReference
+	}
+	return references.ReplaceAllStringFunc(text, func(reference string) string {
 		switch name, isBare := strings.CutPrefix(reference, "$"); {
 		case isBare && e.dialect.hasBareVariables():
 			return lookUp(name, reference)
-		case !isBare && e.dialect.isLikeOpenCode():
+		case !isBare:
 			return lookUp(reference[len("{env:"):len(reference)-1], "")
 		}
 		return reference
